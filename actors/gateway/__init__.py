@@ -1,0 +1,1 @@
+"""The way in: transports, and a handler for each operation."""

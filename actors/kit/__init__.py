@@ -1,0 +1,1 @@
+"""Mailboxes and supervision. Nothing here knows about sessions."""

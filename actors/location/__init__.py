@@ -1,0 +1,1 @@
+"""One actor for each directory: its config, agents, skills and MCP servers."""

@@ -1,0 +1,1 @@
+"""Models: three wire protocols behind one request and one stream."""

@@ -1,0 +1,1 @@
+"""One actor for each session, and the run, steps and tool calls beneath it."""

@@ -1,0 +1,1 @@
+"""The command line, the terminal UI and the editor bridge: ordinary clients of the daemon."""

@@ -1,0 +1,1 @@
+"""The data that greenroom speaks: no I/O, no tasks, and no imports from its other packages."""

@@ -1,0 +1,1 @@
+"""Tools, and the rules, files and processes behind them."""
