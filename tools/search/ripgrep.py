@@ -1,0 +1,87 @@
+"""Finds and runs ripgrep."""
+
+import contextlib
+import functools
+import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Callable, Sequence
+
+import trio
+
+from ...protocol.errors import SetupError
+
+_ALWAYS = ("--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git")
+_READ_BYTES = 1 << 16
+_COMPLAINT_BYTES_MAX = 2_000
+
+
+@functools.cache
+def ripgrep_path() -> str:
+    """Prefer the copy that was installed with greenroom, whose folder may be off PATH."""
+    path = shutil.which("rg", path=sysconfig.get_path("scripts")) or shutil.which("rg")
+    if path is None:
+        raise SetupError("ripgrep (rg) was not found. Install it, or install greenroom again.")
+    return path
+
+
+async def run_ripgrep(
+    options: Sequence[str],
+    target: str | os.PathLike[str],
+    take: Callable[[list[bytes]], object],
+    separator: bytes = b"\n",
+) -> str | None:
+    """Search an absolute path, and give `take` the records of the output as they arrive.
+
+    Hidden files are included; ignored ones, links and `.git` are not. Give values as
+    `--option=value`, so that none can be taken for an option. Returns ripgrep's complaint if it
+    refused to search. Cancelling kills it.
+    """
+    process = await trio.lowlevel.open_process(
+        [ripgrep_path(), *_ALWAYS, *options, "--", os.fspath(target)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        cwd="/",  # The daemon's own directory may be gone.
+    )
+    assert process.stdout
+    assert process.stderr
+    complaint = bytearray()
+
+    async def hear_complaints(stream: trio.abc.ReceiveStream) -> None:
+        async for data in stream:
+            complaint.extend(data[: _COMPLAINT_BYTES_MAX - len(complaint)])
+
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(hear_complaints, process.stderr)
+            rest = b""
+            while data := await process.stdout.receive_some(_READ_BYTES):
+                *records, rest = (rest + data).split(separator)
+                take(records)
+        status = await process.wait()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        # Shielded so that no zombie or pipe is left; bounded, as a dead disk can outlast SIGKILL.
+        with trio.move_on_after(1, shield=True):
+            await process.stdout.aclose()
+            await process.stderr.aclose()
+            await process.wait()
+    if status < 0:
+        return f"ripgrep was ended by signal {-status}"
+    # Status 2 with nothing said means only that some file could not be opened.
+    return complaint.decode(errors="replace").strip() or None if status == 2 else None
+
+
+async def list_files(
+    folder: str | os.PathLike[str], take: Callable[[list[str]], object], options: Sequence[str] = ()
+) -> str | None:
+    """Give `take` the absolute paths of the files under a folder, in batches and in no order."""
+    return await run_ripgrep(
+        ["--files", "--null", *options],
+        folder,
+        lambda records: take(os.fsdecode(b"\0".join(records)).split("\0") if records else []),
+        separator=b"\0",
+    )
