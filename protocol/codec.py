@@ -15,7 +15,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import attrs
 import cattrs
 import orjson
-from cattrs.cols import homogenous_tuple_structure_factory, mapping_structure_factory
+from cattrs.cols import homogenous_tuple_structure_factory
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from .text import well_formed
@@ -223,7 +223,7 @@ def _sequence_hook(shape: Any, converter: cattrs.Converter) -> _Hook:
 
 
 def _dict_hook(shape: Any, converter: cattrs.Converter) -> _Hook:
-    return _only(dict, mapping_structure_factory(shape, converter))
+    return _only(dict, converter.gen_structure_mapping(shape))
 
 
 def _json_kind(shape: Any) -> Any:

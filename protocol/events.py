@@ -462,7 +462,8 @@ class EpochStarted(Body):
     """The request prefix was frozen anew.
 
     `signature` identifies the agent, model and tools. `inherited` counts the messages in the
-    model's window that are older than this epoch.
+    model's window that are older than this epoch: they are sent without their signed reasoning
+    and, if `imageless`, without their images.
     """
 
     type = "session.next.epoch.started"
@@ -470,6 +471,7 @@ class EpochStarted(Body):
     snapshot: dict[str, str]
     signature: str
     inherited: int
+    imageless: bool = False
 
 
 @attrs.frozen
@@ -482,7 +484,7 @@ class ContextUpdated(Body):
 
 @attrs.frozen
 class ContentRefused(Body):
-    """The provider refused an image or signed reasoning, so those so far are not sent again."""
+    """The provider refused an image or signed reasoning. A new epoch leaves it out."""
 
     type = "session.next.content.refused"
     content: Literal["image", "reasoning"]

@@ -1,13 +1,13 @@
 """A bounded mailbox, and the reply that a message can carry."""
 
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
 import attrs
-import outcome
 import trio
 
-from ...protocol.errors import ServiceUnavailableError
+from ...protocol.errors import GreenroomError, ServiceUnavailableError
 
 M = TypeVar("M")
 T = TypeVar("T")
@@ -16,28 +16,35 @@ T = TypeVar("T")
 class Reply(Generic[T]):
     """An answer that is given once. Giving it never blocks, and a second one is ignored."""
 
+    _value: T
+
     def __init__(self) -> None:
         self._given = trio.Event()
-        self._answer: outcome.Value[T] | Exception | None = None
+        self._error: Exception | None = None
 
     def send(self, value: T) -> None:
-        self._give(outcome.Value(value))
+        if not self._given.is_set():
+            self._value = value
+            self._given.set()
 
     def fail(self, error: Exception) -> None:
-        self._give(error)
-
-    def _give(self, answer: "outcome.Value[T] | Exception") -> None:
         if not self._given.is_set():
-            self._answer = answer
+            self._error = error
             self._given.set()
+
+    def capture(self, answer: Callable[[], T]) -> None:
+        """Give what a function returns, or the refusal that it raises."""
+        try:
+            self.send(answer())
+        except GreenroomError as refusal:
+            self.fail(refusal)
 
     async def wait(self) -> T:
         """Return or raise the answer. Cancelling this does not withdraw the request."""
         await self._given.wait()
-        if isinstance(self._answer, Exception):
-            raise self._answer
-        assert self._answer is not None
-        return self._answer.value
+        if self._error:
+            raise self._error
+        return self._value
 
 
 @attrs.frozen

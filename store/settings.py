@@ -1,0 +1,45 @@
+"""What is kept beside the log: saved rules, trust, and the process groups that are alive."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from ..protocol.values import SavedRule
+from .database import Connection
+
+
+def saved_rules(db: Connection, project_id: str) -> tuple[SavedRule, ...]:
+    rows: Any = db.execute("SELECT * FROM saved_rule WHERE project_id = ?", (project_id,))
+    return tuple(SavedRule(*row) for row in rows)
+
+
+def save_rules(db: Connection, rules: Iterable[SavedRule]) -> None:
+    db.executemany("INSERT OR IGNORE INTO saved_rule VALUES (?,?,?,?)", map(attrs.astuple, rules))
+
+
+def remove_rule(db: Connection, rule_id: str) -> None:
+    db.execute("DELETE FROM saved_rule WHERE id = ?", (rule_id,))
+
+
+def trusted_digest(db: Connection, project_id: str) -> str | None:
+    return db.execute("SELECT digest FROM trust WHERE project_id = ?", (project_id,)).get
+
+
+def set_trust(db: Connection, project_id: str, digest: str | None) -> None:
+    db.execute("DELETE FROM trust WHERE project_id = ?", (project_id,))
+    if digest is not None:
+        db.execute("INSERT INTO trust VALUES (?, ?)", (project_id, digest))
+
+
+def process_groups(db: Connection) -> list[tuple[int, float]]:
+    rows: Any = db.execute("SELECT pgid, started FROM process_group")
+    return rows.fetchall()
+
+
+def remember_group(db: Connection, pgid: int, started: float) -> None:
+    db.execute("INSERT OR REPLACE INTO process_group VALUES (?, ?)", (pgid, started))
+
+
+def forget_groups(db: Connection, pgids: Iterable[int]) -> None:
+    db.executemany("DELETE FROM process_group WHERE pgid = ?", [(pgid,) for pgid in pgids])
