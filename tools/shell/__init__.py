@@ -1,0 +1,1 @@
+"""Shell commands: what they would run, and running them."""
