@@ -1,0 +1,24 @@
+"""Keeping the client's nurseries out of its caller's `except` clauses."""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import trio
+
+
+@contextmanager
+def ungrouped() -> Generator[None]:
+    """Around a nursery, raise its one failure as it was raised. Several stay a group."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        # A scope that is still cancelled raises again at the next checkpoint.
+        _, failures = group.split(trio.Cancelled)
+        if failures is None or len(failures.exceptions) > 1:
+            raise
+        failure = failures.exceptions[0]
+        context = failure.__context__
+        try:
+            raise failure
+        finally:
+            failure.__context__ = context
