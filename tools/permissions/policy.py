@@ -165,7 +165,7 @@ class _Matcher:
 def _last_match(
     newest_first: Sequence[_Matcher], subject: _Subject
 ) -> tuple[_Verdict, Rule | None]:
-    """Return one layer's verdict and the rule that gave it. With no such rule it has no objection."""
+    """Return one layer's verdict and the rule that gave it. With none, it has no objection."""
     doubt = _Verdict.allow
     for matcher in newest_first:
         if matcher.matches(subject):
