@@ -37,7 +37,7 @@ def open_regular(path: str | os.PathLike[str]) -> BinaryIO:
 
 
 def version_of(path: str | os.PathLike[str]) -> tuple[FileVersion, bytes] | None:
-    """Return what a file or link holds, or None if nothing is there. Anything else is an OSError."""
+    """Return what a file or link holds, or None if nothing is there. All else is an OSError."""
     try:
         mode = os.lstat(path).st_mode
         if stat.S_ISLNK(mode):
@@ -123,7 +123,7 @@ class _Writer:
         self._rename(copy, path)
 
     def _replace(self, path: str, content: bytes) -> bool:
-        """Swap in a copy that differs only in content. Return False if there can be no such copy."""
+        """Swap in a copy that differs only in content. Return False if there can be none."""
         status = os.lstat(path)
         # Only on Linux can Python copy extended attributes, and access lists with them.
         if status.st_nlink > 1 or sys.platform != "linux":

@@ -6,14 +6,15 @@ import os
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
 from ...protocol.errors import SetupError
 
 _ALWAYS = ("--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git")
-_READ_BYTES = 1 << 16
+_BATCH_BYTES = 1 << 16
+_GATHER_S = 0.003
 _COMPLAINT_BYTES_MAX = 2_000
 
 
@@ -28,18 +29,18 @@ def ripgrep_path() -> str:
 
 async def run_ripgrep(
     options: Sequence[str],
-    target: str | os.PathLike[str],
-    take: Callable[[list[bytes]], object],
-    separator: bytes = b"\n",
+    paths: Sequence[str],
+    take: Callable[[str], Awaitable[None]],
+    terminator: bytes,
 ) -> str | None:
-    """Search an absolute path, and give `take` the records of the output as they arrive.
+    """Search absolute paths, and give `take` the output in batches that end with `terminator`.
 
     Hidden files are included; ignored ones, links and `.git` are not. Give values as
     `--option=value`, so that none can be taken for an option. Returns ripgrep's complaint if it
     refused to search. Cancelling kills it.
     """
     process = await trio.lowlevel.open_process(
-        [ripgrep_path(), *_ALWAYS, *options, "--", os.fspath(target)],
+        [ripgrep_path(), *_ALWAYS, *options, "--", *paths],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -56,10 +57,7 @@ async def run_ripgrep(
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(hear_complaints, process.stderr)
-            rest = b""
-            while data := await process.stdout.receive_some(_READ_BYTES):
-                *records, rest = (rest + data).split(separator)
-                take(records)
+            await _pump(process, process.stdout, take, terminator)
         status = await process.wait()
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -75,13 +73,32 @@ async def run_ripgrep(
     return complaint.decode(errors="replace").strip() or None if status == 2 else None
 
 
+async def _pump(
+    process: trio.Process,
+    stream: trio.abc.ReceiveStream,
+    take: Callable[[str], Awaitable[None]],
+    terminator: bytes,
+) -> None:
+    pending = bytearray()
+    while data := await stream.receive_some(_BATCH_BYTES):
+        pending += data
+        if len(pending) >= _BATCH_BYTES and (end := pending.rfind(terminator) + 1):
+            await take(os.fsdecode(bytes(pending[:end])))
+            del pending[:end]
+        if len(data) < _BATCH_BYTES // 4:
+            # ripgrep writes once for each file. Waking for each write would double its time.
+            with trio.move_on_after(_GATHER_S):
+                await process.wait()
+    if pending:
+        await take(os.fsdecode(bytes(pending)))
+
+
 async def list_files(
     folder: str | os.PathLike[str], take: Callable[[list[str]], object], options: Sequence[str] = ()
 ) -> str | None:
     """Give `take` the absolute paths of the files under a folder, in batches and in no order."""
-    return await run_ripgrep(
-        ["--files", "--null", *options],
-        folder,
-        lambda records: take(os.fsdecode(b"\0".join(records)).split("\0") if records else []),
-        separator=b"\0",
-    )
+
+    async def split(batch: str) -> None:
+        take(batch.split("\0")[:-1])
+
+    return await run_ripgrep(["--files", "--null", *options], [os.fspath(folder)], split, b"\0")

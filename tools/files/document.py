@@ -1,0 +1,131 @@
+"""A text file as the model sees it, and the way back from edits of that view to its bytes."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from ..contract import ToolError
+from .alignment import differences
+from .encoding import UNDECODED, UNKNOWN, encoding_of, legible, split_lines
+
+Replacement = tuple[int, int, str]
+"""The start and end of a stretch of the view, and the text to put there."""
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+class Document:
+    """`text` is the view: no byte-order mark, LF endings, and U+FFFD for each undecodable byte.
+
+    Whatever an edit leaves the same in the view keeps its bytes. New lines get the file's
+    commonest ending.
+    """
+
+    def __init__(self, content: bytes) -> None:
+        self.encoding = encoding_of(content)
+        self._raw, self._broken_tail = self.encoding.decode(content)
+        self.text = legible(with_lf(self._raw))
+        pairs = self._raw.count("\r\n")
+        counts = {
+            "\n": self._raw.count("\n") - pairs,
+            "\r\n": pairs,
+            "\r": self._raw.count("\r") - pairs,
+        }
+        self._ending = max(counts, key=counts.__getitem__)
+        self._is_mixed = counts[self._ending] < sum(counts.values())
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        return self.text.removesuffix("\n").split("\n") if self.text else []
+
+    def replace(self, replacements: Iterable[Replacement]) -> bytes:
+        """Return the file with these made. They must be in order, and must not overlap."""
+        return self._encode(self._spliced(replacements))
+
+    def replace_lines(self, replacements: Iterable[Replacement]) -> bytes:
+        """Like `replace`, with line indexes for offsets. A missing final newline stays missing."""
+        starts = line_starts(self.lines)
+        spans = ((starts[first], starts[end], text) for first, end, text in replacements)
+        if not self.text or self.text.endswith("\n"):
+            return self.replace(spans)
+        closed = Document(self.encoding.encode(self._raw + self._ending))
+        raw = closed._spliced(spans)
+        return self._encode(raw.removesuffix("\n").removesuffix("\r"))
+
+    def rewrite(self, text: str) -> bytes:
+        """Return the file with another view altogether."""
+        return self.encoding.encode(self._rewritten(self._raw, text))
+
+    def _encode(self, raw: str) -> bytes:
+        return self.encoding.encode(raw) + self._broken_tail
+
+    def _spliced(self, replacements: Iterable[Replacement]) -> str:
+        raw, offsets = self._raw, _Offsets(self._raw)
+        pieces: list[str] = []
+        at = 0
+        for start, end, text in replacements:
+            start, end = offsets[start], offsets[end]
+            pieces += raw[at:start], self._rewritten(raw[start:end], text)
+            at = end
+        return "".join([*pieces, raw[at:]])
+
+    def _rewritten(self, raw: str, text: str) -> str:
+        if not self._is_mixed and UNKNOWN not in text:
+            return text.replace("\n", self._ending)
+        old, new = split_lines(raw), split_lines(text)
+        pieces: list[str] = []
+        at = 0
+        for a, b, c, d in differences(split_lines(legible(with_lf(raw))), new):
+            pieces += old[at:a]
+            if b - a == d - c:
+                pieces += map(self._reworded, old[a:b], new[c:d])
+            else:
+                pieces.append(self._reworded("".join(old[a:b]), "".join(new[c:d])))
+            at = b
+        return "".join([*pieces, *old[at:]])
+
+    def _reworded(self, raw: str, text: str) -> str:
+        """Keep the bytes of the start and end that both share, and undecodable bytes between."""
+        view, offsets = legible(with_lf(raw)), _Offsets(raw)
+        head = _shared_length(view, text)
+        tail = _shared_length(view[head:][::-1], text[head:][::-1])
+        start, end = offsets[head], offsets[len(view) - tail]
+        middle = text[head : len(text) - tail].replace("\n", self._ending)
+        if UNKNOWN in middle and UNDECODED.search(self._raw):
+            originals = re.findall(f"{UNDECODED.pattern}|{UNKNOWN}", raw[start:end])
+            if len(originals) != middle.count(UNKNOWN):
+                raise ToolError(
+                    f"The new text has {UNKNOWN}, which stands for bytes of the file that are not "
+                    "UTF-8, and it is unclear which bytes are meant. Edit around them."
+                )
+            middle = "".join(_interleaved(middle.split(UNKNOWN), originals))
+        return raw[:start] + middle + raw[end:]
+
+
+def line_starts(lines: Iterable[str]) -> list[int]:
+    """Return the offset of each line, and of the end, were they all ended by LF."""
+    return [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+
+
+def _shared_length(one: str, other: str) -> int:
+    unlike = itertools.compress(itertools.count(), map(str.__ne__, one, other))
+    return next(unlike, min(len(one), len(other)))
+
+
+def _interleaved(pieces: list[str], joints: list[str]) -> Iterator[str]:
+    for piece, joint in zip(pieces, [*joints, ""], strict=True):
+        yield piece + joint
+
+
+class _Offsets:
+    """From the view to the raw text, which is one character longer for each CRLF."""
+
+    def __init__(self, raw: str) -> None:
+        self._pairs = [pair.start() - n for n, pair in enumerate(re.finditer("\r\n", raw))]
+
+    def __getitem__(self, offset: int) -> int:
+        return offset + bisect.bisect_left(self._pairs, offset)

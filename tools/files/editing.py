@@ -1,0 +1,139 @@
+"""The one path from an editing call to the disk: authorise, lock, plan, record, write."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import attrs
+import trio
+
+from ...protocol.codec import JsonObject
+from ...protocol.values import FileChange, FileDiff
+from ..contract import Call, ToolError
+from ..output import shorten
+from ..permissions.policy import Access
+from .draft import Draft
+from .targets import Target, short_name
+from .tracker import Sighting
+from .writing import apply_changes
+
+T = TypeVar("T")
+
+_ASKED_DIFF_BYTES_MAX = 1 << 20
+_REPORTED_DIFF_BYTES_MAX = 64 << 10
+
+
+async def change_files(
+    call: Call, targets: Sequence[Target], plan: Callable[[Draft], T]
+) -> tuple[T, list[FileDiff]]:
+    """Make the changes that `plan` drafts. It runs in a thread, twice if the user is asked.
+
+    A cancelled call has changed nothing, or everything that it recorded.
+    """
+
+    def drafted() -> tuple[T, Draft, tuple[list[FileChange], dict[str, bytes], list[FileDiff]]]:
+        draft = Draft(call)
+        return plan(draft), draft, draft.changes()
+
+    approved = await _authorise(call, targets, lambda: drafted()[2][2])
+    for target in targets:
+        call.host.visit(Path(target.path))
+    async with call.files.locks.holding(target.path for target in targets):
+        outcome, draft, (changes, contents, diffs) = await trio.to_thread.run_sync(drafted)
+        if approved is not None and _changed_lines(approved) != _changed_lines(diffs):
+            raise _overtaken()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if changes:
+            # The record and the disk must agree, so neither step may be cancelled alone.
+            # Both wait on nothing but the disk.
+            with trio.CancelScope(shield=True):
+                await _commit(call, draft, changes, contents)
+    return outcome, diffs
+
+
+def reported(diffs: Sequence[FileDiff]) -> list[JsonObject]:
+    """Give diffs their form in `structured`. `session.diff` has the whole of a long one."""
+    room = max(_REPORTED_DIFF_BYTES_MAX // max(len(diffs), 1), 1024)
+    return [
+        {
+            "file": diff.path,
+            "patch": shorten(diff.patch, room),
+            "additions": diff.additions,
+            "deletions": diff.deletions,
+            "status": diff.status,
+        }
+        for diff in diffs
+    ]
+
+
+async def _authorise(
+    call: Call, targets: Sequence[Target], preview: Callable[[], list[FileDiff]]
+) -> list[FileDiff] | None:
+    """Return the diffs that the user approved, or None if the rules were enough."""
+    accesses = [access for target in targets for access in target.accesses]
+    verdicts = {call.policy.judge(access) for access in accesses}
+    if "deny" in verdicts or "ask" not in verdicts:
+        await call.host.authorise(*_merged(accesses, None))
+        return None
+    try:
+        diffs = await trio.to_thread.run_sync(preview)
+    except ToolError as error:
+        # Why it fails says something of the file, so even that waits for the user's word.
+        await call.host.authorise(*_merged(accesses, {"problem": str(error)}))
+        raise
+    diff = shorten("".join(diff.patch for diff in diffs), _ASKED_DIFF_BYTES_MAX)
+    await call.host.authorise(*_merged(accesses, {"diff": diff}))
+    return diffs
+
+
+def _merged(accesses: Sequence[Access], metadata: JsonObject | None) -> list[Access]:
+    """Make one access of each action, so that a patch of many files is one question."""
+    merged: list[Access] = []
+    for action in dict.fromkeys(access.action for access in accesses):
+        alike = [access for access in accesses if access.action == action]
+        resources = dict.fromkeys(resource for access in alike for resource in access.resources)
+        save = dict.fromkeys(pattern for access in alike for pattern in access.save)
+        merged.append(
+            attrs.evolve(alike[0], resources=tuple(resources), save=tuple(save), metadata=metadata)
+        )
+    return merged
+
+
+def _changed_lines(diffs: Sequence[FileDiff]) -> list[str]:
+    """Leave out where the changes are and what surrounds them: others may have moved that."""
+    lines = (line for diff in diffs for line in diff.patch.split("\n"))
+    return [line for line in lines if not line.startswith((" ", "@@", "\\"))]
+
+
+def _overtaken() -> ToolError:
+    return ToolError(
+        "A file changed while the user was deciding, so this is no longer the change that they "
+        "approved. Nothing was written. Read the file again, then retry."
+    )
+
+
+async def _commit(
+    call: Call, draft: Draft, changes: list[FileChange], contents: dict[str, bytes]
+) -> None:
+    def write() -> list[Sighting]:
+        apply_changes(changes, contents, draft.moves)
+        sightings: list[Sighting] = []
+        for file in draft.files:
+            if file.is_known and file.content is not None:
+                with contextlib.suppress(OSError):  # Someone has removed it already.
+                    sightings.append(Sighting.of(file.path, os.lstat(file.path), file.content))
+        return sightings
+
+    await call.host.record_changes(changes, contents)
+    try:
+        sightings = await trio.to_thread.run_sync(write)
+    except OSError as error:
+        undone = [FileChange(change.path, change.after, change.before) for change in changes]
+        await call.host.record_changes(undone, contents)
+        name = short_name(call, str(error.filename))
+        raise ToolError(f"Could not write {name}: {error.strerror}. Nothing was changed.") from None
+    call.files.changed_by_session(change.path for change in changes if change.after is None)
+    for sighting in sightings:
+        call.files.saw(sighting)
