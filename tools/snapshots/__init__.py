@@ -1,0 +1,1 @@
+"""What commands change on disk, and how to take it back."""
