@@ -1,0 +1,110 @@
+"""Finds the instruction files that go into the system prompt."""
+
+import fnmatch
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ...tools.permissions.paths import readable
+from ...tools.permissions.policy import Policy
+from ...tools.place import Place
+from .disk import Disk, File
+from .layers import Layer
+from .survey import Survey, anchored
+
+NAMES = ("AGENTS.md", "CLAUDE.md")
+TEXT_MAX = 200_000  # In characters: about a quarter of a large model's window.
+
+
+def find_instructions(layers: Sequence[Layer], survey: Survey) -> tuple[File, ...]:
+    """Return the user's file, the project's from its root down, then those that config names."""
+    found: list[File | None] = []
+    own = survey.place.home.config
+    for folder in dict.fromkeys((own, *survey.chain)):
+        if path := _instruction_file(folder, survey.disk):
+            found.append(survey.file(path, None if folder == own else path))
+    for layer in layers:
+        found += _configured(layer, survey)
+    files: dict[Path, File] = {}
+    room = TEXT_MAX
+    for file in found:
+        if file and file.real not in files:
+            files[file.real] = file = _within(file, room)
+            room -= len(file.text)
+            if file.problem:
+                survey.notice(f"{file.path} cannot be read: {file.problem}.")
+            elif "\ufffd" in file.text:
+                survey.notice(f"{file.path} has letters that were lost. Save it as UTF-8.")
+    return tuple(files.values())
+
+
+class NestedInstructions:
+    """Instruction files in a project's other folders. They count once a session works there."""
+
+    def __init__(self, place: Place) -> None:
+        self._place, self._disk = place, Disk(live=True)
+        self._folders = functools.lru_cache(64)(self._folders_above)
+
+    def read(self, visited: frozenset[Path], policy: Policy) -> Iterator[File]:
+        for folder in self._folders(visited):
+            path = _instruction_file(folder, self._disk)
+            if path and (file := self._disk.file(path)):
+                # These files are found too late to be part of what the user trusts.
+                is_inside = file.real == path or file.real.is_relative_to(self._place.project)
+                if is_inside and readable(policy, file.real):
+                    yield _within(file, TEXT_MAX)
+
+    def _folders_above(self, visited: frozenset[Path]) -> list[Path]:
+        project, directory = self._place.project, self._place.directory
+        folders: set[Path] = set()
+        for folder in visited:
+            while folder not in folders and folder.is_relative_to(project) and folder != project:
+                folders.add(folder)
+                folder = folder.parent
+        return sorted(folders - {directory, *directory.parents})
+
+
+def _instruction_file(folder: Path, disk: Disk) -> Path | None:
+    return next(iter(disk.find(folder, NAMES).values()), None)
+
+
+def _within(file: File, room: int) -> File:
+    if len(file.text) <= room:
+        return file
+    problem = f"it takes the instructions past their limit of {TEXT_MAX:,} characters; shorten it"
+    return file._replace(text="", problem=problem)
+
+
+def _configured(layer: Layer, survey: Survey) -> Iterator[File | None]:
+    for index, given in enumerate(layer.config.instructions):
+        sources = {
+            path: (layer.document.path if layer.by_project else path) if by_project else None
+            for base, by_project in layer.bases(given, survey.place)
+            for path in _matches(given, base, by_project, survey)
+            if survey.disk.file(path)
+        }
+        # The user's own list serves every project, so a miss there is nothing unusual.
+        if "://" in given or (layer.by_project and not sources):
+            why = "URLs are not supported" if "://" in given else "no file matches"
+            survey.notice(layer.document.error(why, ("instructions", index)).message)
+        yield from (survey.file(path, source) for path, source in sources.items())
+
+
+def _matches(pattern: str, base: Path, by_project: bool, survey: Survey) -> list[Path]:
+    """Expand a glob through the survey, so that a new match is noticed like any other change."""
+    paths = [base]
+    parts = Path(pattern).parts
+    for index, part in enumerate(parts):
+        if part == "**":
+            paths = [folder for path in paths for folder, _ in survey.walk(path, by_project)]
+        elif "*" in part or "?" in part:
+            paths = [
+                path / name
+                for path in paths
+                if (folder := survey.folder(path, path if by_project else None))
+                for name in (folder.files if index == len(parts) - 1 else folder.folders)
+                if fnmatch.fnmatch(name, part) and (name[0] != "." or part[0] == ".")
+            ]
+        else:
+            paths = [path / part if index else anchored(part, path) for path in paths]
+    return [anchored(str(path), base) for path in paths]
