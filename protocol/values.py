@@ -245,6 +245,8 @@ class RevertState:
     files: tuple[FileDiff, ...] = ()
     conflicts: tuple[RevertConflict, ...] = ()
     writes: tuple[FileChange, ...] = ()
+    untracked: tuple[str, ...] = ()
+    """What the undone commands did that revert does not cover."""
 
 
 @attrs.frozen

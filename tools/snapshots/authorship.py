@@ -6,6 +6,7 @@ from one scan to the next, and what the later one finds is theirs, less what fil
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ...protocol.values import FileChange, FileVersion
@@ -51,14 +52,8 @@ class Authorship:
         self._running -= Counter([session_id])
         return self._accounts.pop(session_id, None) or Account()
 
-    def tool_wrote(self, session_id: str, change: FileChange, now_s: float) -> None:
-        # Moving the path to the end keeps the paths in the order of their latest writes.
-        writes = self._writes.pop(change.path, [])
-        self._writes[change.path] = [*writes, Write(session_id, change, now_s)]
-        while self.is_quiet and (oldest := next(iter(self._writes))) != change.path:
-            if now_s - self._writes[oldest][-1].at_s < LANDING_S:
-                break
-            del self._writes[oldest]
+    def tool_wrote(self, write: Write) -> None:
+        self._writes.setdefault(write.change.path, []).append(write)
 
     def scanned(self, found: Iterable[Difference | Missed], began_s: float) -> None:
         for item in found:
@@ -67,6 +62,7 @@ class Authorship:
                 for account in () if writes else self._open_accounts().values():
                     account.missed[item.path] = item.gap
                 continue
+            writes = _since(item.before, writes)
             landed = _landed(item.after, writes, began_s)
             waiting = [write for write in writes if write not in landed]
             self._charge(item, _around(item, landed), waiting)
@@ -90,6 +86,11 @@ class Authorship:
         for session_id in self._running.keys() - self._accounts.keys():
             self._accounts[session_id] = Account()
         return self._accounts
+
+
+def _since(version: FileVersion | None, writes: list[Write]) -> list[Write]:
+    """Drop writes that were looked for in vain because the first copy was taken after them."""
+    return list(dropwhile(lambda w: w.is_doubtful and w.change.before != version, writes))
 
 
 def _landed(seen: FileVersion | None, writes: Sequence[Write], began_s: float) -> Sequence[Write]:

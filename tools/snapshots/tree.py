@@ -123,7 +123,9 @@ class Tree:
         self.left_out.discard(path)
         has_rules = IGNORE_FILE in names and not folder.ignored
         folder.rules = (read_rules(path) if has_rules else ()) + folder.inherited
-        for name in folder.entries.keys() | names:
+        for name in folder.entries.keys() - names:
+            self._remove(folder, name)
+        for name in names:
             self._examine(folder, name)
         folder.is_listed = True
 

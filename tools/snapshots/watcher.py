@@ -9,7 +9,8 @@ import logging
 import math
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -17,7 +18,7 @@ import trio
 from ...protocol.home import Home
 from ...protocol.values import FileChange
 from ..place import Place
-from .authorship import Authorship
+from .authorship import LANDING_S, Authorship, Write
 from .feed import Feed
 from .report import collect, untracked_text
 from .tree import Tree
@@ -45,6 +46,7 @@ class Snapshots:
     def __init__(self, home: Home, nursery: trio.Nursery) -> None:
         self._home, self._nursery = home, nursery
         self._projects: dict[Path, _Project] = {}
+        self._recent_writes = deque[Write]()  # They may land after a command has started.
         self._too_wide = {Path("/"), Path(os.path.realpath(os.path.expanduser("~")))}
 
     def warm(self, place: Place) -> None:
@@ -60,6 +62,8 @@ class Snapshots:
             yield
             return
         project = self._project(place.project)
+        if not project.commands:
+            project.hear(self._recent_writes)
         with project.in_use():
             notes = await project.begin(session_id)
             try:
@@ -73,10 +77,14 @@ class Snapshots:
 
     def tool_wrote(self, session_id: str, changes: Sequence[FileChange]) -> None:
         """Announce writes that are about to be made, so that no command is blamed for them."""
-        for root, project in self._projects.items():
-            for change in changes:
-                if change.path.startswith(f"{root}/"):
-                    project.authorship.tool_wrote(session_id, change, time.monotonic())
+        now_s = time.monotonic()
+        writes = [Write(session_id, change, now_s) for change in changes]
+        while self._recent_writes and now_s - self._recent_writes[0].at_s > LANDING_S:
+            self._recent_writes.popleft()
+        self._recent_writes += writes
+        for project in self._projects.values():
+            if project.commands:
+                project.hear(writes)
 
     def _project(self, root: Path) -> "_Project":
         project = self._projects.get(root)
@@ -108,6 +116,7 @@ class _Project:
         self.lifetime = trio.CancelScope(deadline=trio.current_time() + IDLE_S)
         self.authorship = Authorship()
         self.commands = 0
+        self._heard_s = -math.inf
         self._turn = trio.Lock()
         self._tree: Tree | None = None
         self._failure: str | None = None
@@ -124,6 +133,13 @@ class _Project:
                 self.lifetime.deadline = trio.current_time() + IDLE_S
                 if self._failure or (self._tree and self._tree.is_worn):
                     self.lifetime.cancel()  # The next command starts afresh.
+
+    def hear(self, writes: Iterable[Write]) -> None:
+        heard_s, inside = self._heard_s, f"{self.root}/"
+        for write in writes:
+            if write.at_s > heard_s and write.change.path.startswith(inside):
+                self.authorship.tool_wrote(write)
+                self._heard_s = write.at_s
 
     async def warm_up(self) -> None:
         await trio.sleep(WARM_DELAY_S)
