@@ -88,7 +88,7 @@ def greenroom(context: click.Context, model: str | None, agent: str | None) -> N
     if context.invoked_subcommand is None:
         from .commands.interfaces import open_terminal_ui
 
-        open_terminal_ui(None, model, agent)
+        open_terminal_ui(None, None, model, agent)
     elif model or agent:
         raise click.UsageError(f"Put options after the command: {context.invoked_subcommand} …")
 

@@ -15,5 +15,10 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(_spelt_out, text.replace("\r\n", "\n"))
 
 
+def printable_json(line: str) -> str:
+    """Escape those same characters in compact JSON, whose value stays as it is."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+
+
 def _spelt_out(match: re.Match[str]) -> str:
     return match[0].encode("unicode_escape").decode()

@@ -8,7 +8,7 @@ from .catalog import LocationInfo
 from .codec import JsonObject
 from .events import Event, PermissionAsked, QuestionAsked
 from .messages import Message
-from .values import Admitted, Effect, ErrorInfo, RunReason, SessionInfo, Todo
+from .values import Admitted, Effect, ErrorInfo, Rule, RunReason, SessionInfo, Todo
 
 T = TypeVar("T")
 
@@ -82,6 +82,7 @@ class Snapshot:
     permissions: tuple[PermissionAsked, ...]
     questions: tuple[QuestionAsked, ...]
     older: str | None = None
+    rules: tuple[Rule, ...] = ()
 
 
 @attrs.frozen

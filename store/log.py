@@ -29,6 +29,7 @@ class Changes:
     state: SessionState | None = None
     epoch: e.EpochStarted | None = None
     blobs: dict[str, bytes] = attrs.Factory(dict[str, bytes])
+    blobs_from: str | None = None
 
     def add(self, event: Event, encoded: bytes, view: SessionView) -> None:
         """Fold a durable event into `view`, and note what that changed."""
@@ -48,6 +49,11 @@ def append(db: Connection, changes: Changes, owner_id: str) -> None:
     for hash, content in changes.blobs.items():
         db.execute("INSERT OR IGNORE INTO blob VALUES (?, ?)", (hash, content))
         db.execute("INSERT OR IGNORE INTO blob_owner VALUES (?, ?)", (session_id, hash))
+    if changes.blobs_from:
+        db.execute(
+            "INSERT INTO blob_owner SELECT ?, hash FROM blob_owner WHERE session_id = ?",
+            (session_id, changes.blobs_from),
+        )
     if changes.events:
         _advance(db, changes, owner_id)
         rows = [(session_id, event.seq, event.body.type, json) for event, json in changes.events]
@@ -173,13 +179,6 @@ def erase(db: Connection, session_id: str) -> None:
     db.executemany(
         "DELETE FROM blob WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM blob_owner WHERE hash = ?1)",
         owned.fetchall(),
-    )
-
-
-def share_blobs(db: Connection, source_id: str, target_id: str) -> None:
-    db.execute(
-        "INSERT OR IGNORE INTO blob_owner SELECT ?, hash FROM blob_owner WHERE session_id = ?",
-        (target_id, source_id),
     )
 
 

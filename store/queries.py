@@ -10,7 +10,7 @@ from ..protocol import events as e
 from ..protocol.errors import MessageNotFoundError, SessionNotFoundError
 from ..protocol.events import Event
 from ..protocol.fold import Transcript
-from ..protocol.messages import CompactionMessage, Message
+from ..protocol.messages import AssistantMessage, CompactionMessage, Message
 from ..protocol.state import SessionState, SessionView
 from ..protocol.values import Admitted
 from .database import Connection
@@ -93,6 +93,15 @@ def message(db: Connection, session_id: str, message_id: str) -> bytes:
         head(db, session_id)
         raise message_not_found(session_id, message_id)
     return json
+
+
+def last_reply(db: Connection, session_id: str) -> AssistantMessage | None:
+    json = db.execute(
+        """SELECT json FROM session_message WHERE session_id = ? AND type = 'assistant'
+        ORDER BY seq DESC LIMIT 1""",
+        (session_id,),
+    ).get
+    return json and stored(json, AssistantMessage)
 
 
 def message_not_found(session_id: str, message_id: str) -> MessageNotFoundError:

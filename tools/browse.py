@@ -82,7 +82,7 @@ async def find_files(
 
 
 def best_matches(paths: Iterable[str], query: str, limit: int) -> list[str]:
-    """Rank a match in the last name above one in the path, and a whole one above a scattered one."""
+    """Rank a match in the name above one in the path, and a whole one above a scattered one."""
     wanted = "".join(query.lower().split()).removeprefix("./")
     # Possessive, so that the time is linear in the path whatever the query is.
     holds_letters = re.compile("".join(f"[^{c}]*+{c}" for c in map(re.escape, wanted))).match

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
@@ -15,9 +16,11 @@ from ...protocol import params as p
 from ...protocol.errors import ServiceUnavailableError
 from ...protocol.home import Home
 from ...protocol.ids import Ids
+from ...protocol.values import LocationRef, ModelRef
 from .cursor import Cursor
 from .dialer import stay_connected
 from .exchange import Exchange, Feed
+from .session import Session
 from .stream import EventStream
 from .ungrouped import ungrouped
 
@@ -56,6 +59,24 @@ class Client:
         result = await _while_busy(request)
         return result if result is None else codec.restore(result, operation.result)  # pyright: ignore[reportReturnType]
 
+    async def create(
+        self,
+        directory: str | Path = ".",
+        *,
+        model: str | ModelRef | None = None,
+        agent: str | None = None,
+        title: str | None = None,
+    ) -> Session:
+        """Create a session that works in a folder. A model's name is `provider/model`."""
+        location = LocationRef(os.path.abspath(directory))
+        ref = ModelRef.parse(model) if isinstance(model, str) else model
+        params = p.CreateSession(agent=agent, model=ref, title=title, location=location)
+        return self.session((await self.call(ops.CREATE, params)).data.id)
+
+    def session(self, session_id: str) -> Session:
+        """Return a handle on an existing session."""
+        return Session(self, session_id)
+
     def follow(self, session_id: str, after: int = 0, live: bool = False) -> EventStream:
         """Stream a session's events past `after`, with no gap or repeat. `live` adds deltas."""
         cursor = Cursor(after)
@@ -70,9 +91,9 @@ class Client:
         return EventStream(self._exchange, lambda: self._open_feed(ops.SUBSCRIBE, p.Nothing()))
 
     async def lend(self, session_id: str, tool: "FunctionTool[..., Any]") -> None:
-        """Let a session's model call a function in this process, for as long as the client lasts."""
+        """Register a tool with a session, now and after each reconnect."""
         spec = tool.spec
-        registration = p.RegisterTool(session_id, spec.name, spec.description, spec.input_schema)
+        registration = p.RegisterTool(session_id, spec.name, spec.description, spec.schema)
         await self.call(ops.TOOL_REGISTER, registration)
         self._exchange.lent[session_id, spec.name] = registration, tool.answer
 

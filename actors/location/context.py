@@ -72,7 +72,7 @@ def read_context(scope: Scope, extra: Sequence[ContextSource] = ()) -> Readings:
             log.warning("The context source %s failed", source.key, exc_info=True)
             reason = f"The context source {source.key} raised {type(error).__name__}; see the log."
             readings[source.key] = Unavailable(reason)
-    for file in scope.setup.nested_instructions.read(scope.visited, scope.policy):
+    for file in scope.setup.nested_instructions.read(scope.visited):
         key = well_formed(f"{_NESTED}{file.path.parent}")
         if file.problem:
             readings[key] = Unavailable(_unreadable(file), optional=True)

@@ -41,7 +41,7 @@ class Disk:
         self._looks: dict[tuple[object, ...], _Look[Any]] = {}
 
     def unchanged(self) -> bool:
-        return all(look.latest() == look.first for look in self._looks.values())
+        return all(look.is_as_first() for look in self._looks.values())
 
     def file(self, path: Path) -> File | None:
         return self._look(_read_file, path)
@@ -74,6 +74,9 @@ class _Look(Generic[T]):
     def latest(self) -> T:
         stamp = _stamp(self._path)
         return self._value if stamp == self._vouched else self._read_at(stamp)
+
+    def is_as_first(self) -> bool:
+        return (latest := self.latest()) is self.first or latest == self.first
 
     def _read_at(self, stamp: tuple[int, ...]) -> T:
         changed_ns = stamp[0]

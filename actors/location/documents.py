@@ -50,7 +50,11 @@ class Document(NamedTuple):
 
 def read_json(file: File) -> Document:
     """Read an object, in JSON with comments and trailing commas."""
-    text = _without_extras(file.path, _sound_text(file))
+    text = _sound_text(file)
+    try:
+        json.loads(text)  # Plain JSON is spared the patterns, which take a while to compile.
+    except (ValueError, RecursionError):
+        text = _without_extras(file.path, text)
     repeats: list[bool] = []
 
     def as_object(pairs: list[tuple[str, Any]]) -> JsonObject:

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...tools.permissions.paths import readable
-from ...tools.permissions.policy import Policy
-from ...tools.place import Place
+from ...tools.permissions.policy import Access, Policy
 from .disk import Disk, File
 from .layers import Layer
 from .survey import Survey, anchored
@@ -41,27 +40,34 @@ def find_instructions(layers: Sequence[Layer], survey: Survey) -> tuple[File, ..
 class NestedInstructions:
     """Instruction files in a project's other folders. They count once a session works there."""
 
-    def __init__(self, place: Place) -> None:
-        self._place, self._disk = place, Disk(live=True)
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._disk = policy, Disk(live=True)
+        # Each step asks the same again, and only the files themselves can have changed.
         self._folders = functools.lru_cache(64)(self._folders_above)
+        self._may_read = functools.lru_cache(1024)(self._judge)
 
-    def read(self, visited: frozenset[Path], policy: Policy) -> Iterator[File]:
+    def read(self, visited: frozenset[Path]) -> Iterator[File]:
         for folder in self._folders(visited):
             path = _instruction_file(folder, self._disk)
-            if path and (file := self._disk.file(path)):
-                # These files are found too late to be part of what the user trusts.
-                is_inside = file.real == path or file.real.is_relative_to(self._place.project)
-                if is_inside and readable(policy, file.real):
-                    yield _within(file, TEXT_MAX)
+            if path and (file := self._disk.file(path)) and self._may_read(path, file.real):
+                yield _within(file, TEXT_MAX)
+
+    def _judge(self, path: Path, real: Path) -> bool:
+        if real == path:
+            return self._policy.judge(Access("read", (str(path),))) != "deny"
+        # A link here is found too late to be among the things that the user trusts.
+        return real.is_relative_to(self._policy.place.project) and readable(self._policy, real)
 
     def _folders_above(self, visited: frozenset[Path]) -> list[Path]:
-        project, directory = self._place.project, self._place.directory
-        folders: set[Path] = set()
+        place = self._policy.place
+        folders = {place.directory, *place.directory.parents}
+        found: list[Path] = []
         for folder in visited:
-            while folder not in folders and folder.is_relative_to(project) and folder != project:
+            while folder not in folders and folder.is_relative_to(place.project):
                 folders.add(folder)
+                found.append(folder)
                 folder = folder.parent
-        return sorted(folders - {directory, *directory.parents})
+        return sorted(found)
 
 
 def _instruction_file(folder: Path, disk: Disk) -> Path | None:

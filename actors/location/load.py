@@ -50,7 +50,7 @@ def load(place: Place, disk: Disk, trust: TrustInfo | None = None) -> Loaded:
     layers = _layers_on([own], survey)
     documents = [layer.document.data for layer in layers]
     user = config = merge(documents)
-    survey.user_rules = user.permissions
+    survey.policy = Policy(place, AgentRules(user=user.permissions))
 
     shelves = project_shelves(survey)
     if project := _layers_on(shelves, survey):
@@ -77,7 +77,7 @@ def load(place: Place, disk: Disk, trust: TrustInfo | None = None) -> Loaded:
         commands=build_commands(config),
         references=references,
         instructions=instructions,
-        nested_instructions=NestedInstructions(place),
+        nested_instructions=NestedInstructions(survey.policy),
         trust=trust,
         notices=tuple(dict.fromkeys(survey.notices)),
         tools=(skill_tool(skills),) if skills else (),
@@ -101,10 +101,9 @@ def _closed_folders(
     # A skill that is a single file has no folder of its own.
     files = (Path(skill.location) for skill in skills)
     folders = [file.parent for file in files if file.name.lower() == SKILL_FILE.lower()]
-    policy = Policy(survey.place, AgentRules(user=survey.user_rules))
     return [
         f"{literal(str(real))}/*"
         for folder in (*folders, *(reference.path for reference in references))
         for real, accesses in [folder_accesses(survey.place, str(folder))]
-        if any(policy.judge(access) == "ask" for access in accesses)
+        if any(survey.policy.judge(access) == "ask" for access in accesses)
     ]

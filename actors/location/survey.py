@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ...protocol.errors import SetupError
 from ...protocol.text import well_formed
-from ...protocol.values import Rule
 from ...tools.permissions.paths import path_accesses, readable
 from ...tools.permissions.policy import AgentRules, Policy
 from ...tools.place import Place
@@ -20,7 +19,8 @@ class Survey:
 
     def __init__(self, place: Place, disk: Disk, trusted: bool) -> None:
         self.place, self.disk, self.trusted = place, disk, trusted
-        self.user_rules: tuple[Rule, ...] = ()
+        self.policy = Policy(place, AgentRules())
+        """The user's top-level rules, once they have been read."""
         self.notices: list[str] = []
         self.guarded: list[tuple[str, object]] = []
 
@@ -46,12 +46,11 @@ class Survey:
             return file
         if source == path == file.real:  # An ordinary file of the project, in its usual place.
             return file
-        policy = Policy(self.place, AgentRules(user=self.user_rules))
         _, accesses = path_accesses(self.place, "read", str(file.real))
-        if any(policy.judge(access) == "deny" for access in accesses):
+        if any(self.policy.judge(access) == "deny" for access in accesses):
             self.notice(f"{path} is left out, because your rules deny reading {file.real}.")
             return None
-        is_open = file.real.is_relative_to(self.place.project) and readable(policy, file.real)
+        is_open = file.real.is_relative_to(self.place.project) and readable(self.policy, file.real)
         return file if is_open or self.admits(source, f"reads {file.real} into prompts") else None
 
     def folder(self, path: Path, source: Path | None) -> Folder | None:

@@ -1,5 +1,7 @@
 """Turns the fragments of one reply into well-formed stream events, whatever protocol sent them."""
 
+import json
+import re
 from typing import Any, Literal, cast
 
 from ...protocol.codec import DecodeError, JsonObject, loads
@@ -26,9 +28,13 @@ from ...protocol.values import Finish, Tokens
 
 Kind = Literal["text", "reasoning", "call"]
 
-# A call's input is stored some levels down in an event, which has a depth limit of its own.
-_INPUT_DEPTH_MAX = 64
+# Inputs and metadata are stored some levels down in an event, which has a depth limit of its own.
+_DEPTH_MAX = 64
 _QUOTE_CHARS = 300
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# The stream's decoder keeps bytes that are not UTF-8 as U+DC80 to U+DCFF.
+_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
+_UNFINISHED = re.compile("(?:[\ud800-\udbff]|[\udcc2-\udcf4][\udc80-\udcbf]{0,2})\\Z")
 _DELTAS = {"text": TextDelta, "reasoning": ReasoningDelta, "call": ToolInputDelta}
 
 
@@ -42,7 +48,7 @@ class Part:
         self.id, self.name, self.hosted = id, name, hosted
         self.metadata: JsonObject | None = None
         self.pieces: list[str] = []
-        self.half = ""  # The first half of a surrogate pair, waiting for the second.
+        self.half = ""  # The start of a character whose end is still to come.
 
 
 class Reply:
@@ -85,13 +91,21 @@ class Reply:
     def text(self, part: Part) -> str:
         """Return what a part holds so far."""
         self._merge()
-        return "".join(part.pieces)
+        return "".join(part.pieces) + part.half
+
+    def is_whole(self, call: Part) -> bool:
+        """Say whether a call's arguments so far are a complete JSON object."""
+        try:
+            return isinstance(loads(self.text(call), _DEPTH_MAX), dict)
+        except DecodeError:
+            return False
 
     def end(self, part: Part, *, cut: bool = False) -> None:
         """`cut` says that the model was stopped, so that more of this part may have been meant."""
         self._merge()
+        part.metadata = part.metadata and _storable(part.metadata)
         if part.half:
-            self._delta(part, part.half)
+            self._delta(part, _mended(part.half))
         text = "".join(self.open.pop(part.id).pieces)
         match part.kind:
             case "text":
@@ -104,7 +118,7 @@ class Reply:
                 self._emit(_call(part, text, cut))
 
     def hosted_result(self, part: Part, text: str, result: Any) -> None:
-        self._emit(ToolResult(part.id, text, result))
+        self._emit(ToolResult(part.id, well_formed(text), _storable(result)))
 
     def finish(self, finish: Finish, tokens: Tokens) -> None:
         for part in tuple(self.open.values()):
@@ -131,22 +145,40 @@ class Reply:
         if (part := self._growing) is None:
             return
         fragments, self._fragments, self._growing = self._fragments, [], None
-        text, part.half = part.half + "".join(fragments), ""
-        if "\ud800" <= text[-1:] <= "\udbff":
-            text, part.half = text[:-1], text[-1]
+        text, part.half = _whole_characters(part.half + "".join(fragments))
         if text:
             self._delta(part, text)
 
     def _delta(self, part: Part, text: str) -> None:
-        text = well_formed(text)
         part.pieces.append(text)
         self._events.append(_DELTAS[part.kind](part.id, text))
+
+
+def _whole_characters(text: str) -> tuple[str, str]:
+    """Split off a last character that is unfinished, and make the rest well formed."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text, ""
+    paired = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    unfinished = _UNFINISHED.search(paired)
+    end = unfinished.start() if unfinished else len(paired)
+    return _mended(paired[:end]), paired[end:]
+
+
+def _mended(text: str) -> str:
+    def decoded(stray: re.Match[str]) -> str:
+        return stray[0].encode(errors="surrogateescape").decode(errors="replace")
+
+    return well_formed(_STRAY_BYTES.sub(decoded, text))
+
+
+def _storable(value: object) -> Any:
+    return loads(json.dumps(value), _DEPTH_MAX)
 
 
 def _call(part: Part, text: str, cut: bool) -> ToolCall | ToolError:
     try:
         # A call without arguments may stream no JSON at all.
-        value = loads(text if cut or text.strip() else "{}", _INPUT_DEPTH_MAX)
+        value = loads(text if cut or text.strip() else "{}", _DEPTH_MAX)
     except DecodeError as error:
         problem = "cut off before their end; make a smaller call" if cut else str(error)
     else:

@@ -6,12 +6,14 @@ from typing import NoReturn
 import trio
 
 from ...protocol import codec
+from ...protocol.errors import StorageError
 from ...protocol.events import Body, Event
 from ...protocol.ids import Ids
 from ...protocol.state import SessionState, SessionView
 from ...store.log import Changes
 from ..store import Append, Store
 
+CLOSING_TIMEOUT_S = 30
 BACKLOG_MAX = 256  # Events that a stream may be ahead of the store by.
 
 
@@ -52,12 +54,22 @@ class Journal:
         if contents:
             self._open_append().changes.blobs.update(contents)
 
+    def inherit_blobs(self, source_id: str) -> None:
+        """Share all of another session's blobs, along with the events that are recorded next."""
+        self._open_append().changes.blobs_from = source_id
+
     async def flush(self) -> None:
         """Return once all recorded so far is committed and published, or raise why it is not."""
         if self._latest:
             await self._latest.settled.wait()
         if self._failure:
             raise self._failure
+
+    async def flush_despite_cancellation(self) -> None:
+        # The deadline keeps a stuck disk from holding up an interrupt or a stop for ever.
+        with trio.move_on_after(CLOSING_TIMEOUT_S, shield=True):
+            return await self.flush()
+        raise StorageError("The database does not answer. Check the disk.")
 
     async def keep_up(self) -> None:
         """Hold back a producer that is far ahead of the store."""

@@ -48,7 +48,7 @@ class McpServers:
         )
 
     async def settle(self) -> None:
-        """Give servers that have just been started a moment, so that a first step has their tools."""
+        """Give newly started servers a moment, so that a first step has their tools."""
         for server in tuple(self._servers.values()):
             await server.settle()
 

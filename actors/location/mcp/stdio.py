@@ -6,7 +6,6 @@ its death while one of them holds the pipe, and buffers a line of any length.
 
 import contextlib
 import os
-import signal
 import subprocess
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -19,6 +18,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from ....protocol.config import LocalMcpServer
+from ....tools.shell.groups import end_groups
 from .secrets import Secrets
 
 MESSAGE_BYTES_MAX = 32 << 20
@@ -26,7 +26,7 @@ LOG_BYTES_MAX = 1 << 20
 
 _TAIL_LENGTH = 1_500
 _LOG_LINE_BYTES_MAX = 1 << 16
-_GRACE_S = 0.5  # For each of: the end of its input, SIGTERM, SIGKILL.
+_GRACE_S = 0.5
 _LAST_OUTPUT_S = 0.2
 
 Incoming = SessionMessage | Exception
@@ -98,7 +98,7 @@ async def open_stdio(
     finally:
         with trio.CancelScope(shield=True):  # Else a process would leak. Each wait is bounded.
             await stdin.aclose()
-            await _end_group(process)
+            await _end(process)
             await stdout.aclose()
             await stderr.aclose()
 
@@ -123,21 +123,12 @@ async def _spawn(server: LocalMcpServer, directory: Path) -> trio.Process:
         ) from None
 
 
-async def _end_group(process: trio.Process) -> None:
-    """Wait for the server, whose input is closed; then signal it and whatever it started."""
+async def _end(process: trio.Process) -> None:
+    """Let the server, whose input is closed, leave by itself; then end whatever remains."""
     with trio.move_on_after(_GRACE_S):
         await process.wait()
-    # macOS answers with a PermissionError when only zombies are left.
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGTERM)
-        with trio.move_on_after(_GRACE_S):
-            await process.wait()
-            while True:  # Its children are not ours to wait for, so ask until none is left.
-                os.killpg(process.pid, 0)
-                await trio.sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)
-    with trio.move_on_after(_GRACE_S):
-        await process.wait()
+    await trio.to_thread.run_sync(end_groups, [process.pid])
+    process.poll()  # Reap it.
 
 
 async def _read_messages(
@@ -180,7 +171,7 @@ async def _copy_lines(stderr: trio.abc.ReceiveStream, log: StderrLog) -> None:
     pending = b""
     async for data in stderr:
         pending += data
-        end = len(pending) if len(pending) > _LOG_LINE_BYTES_MAX * 2 else pending.rfind(b"\n") + 1
+        end = len(pending) if len(pending) > _LOG_LINE_BYTES_MAX else pending.rfind(b"\n") + 1
         if end:
             await log.write(pending[:end])
             pending = pending[end:]

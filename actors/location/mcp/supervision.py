@@ -58,6 +58,7 @@ class Server:
         self.error: str | None = None
         self._secrets = Secrets(config)
         self._connection: Connection | None = None
+        self._has_connected = False  # In the present attempt.
         self._settle_by_s = trio.current_time() + SETTLE_S
         self._attempt_ended = trio.Event()
         self._lifetime, self._stopped = trio.CancelScope(), trio.Event()
@@ -90,11 +91,14 @@ class Server:
             with self._lifetime:
                 failures = 0
                 while not self.config.disabled:
-                    started_s = trio.current_time()
+                    started_s, self._has_connected = trio.current_time(), False
                     error = await self._attempt()
-                    was_healthy = trio.current_time() - started_s >= HEALTHY_AFTER_S
-                    failures = 1 if self.status == "connected" and was_healthy else failures + 1
-                    self._lost(error, delay_s := reconnect_delay_s(failures))
+                    was_up = self._has_connected
+                    if was_up and trio.current_time() - started_s >= HEALTHY_AFTER_S:
+                        failures = 0
+                    failures += 1
+                    delay_s = reconnect_delay_s(failures)
+                    self._lost(error, keep_tools=was_up and delay_s <= BRIEF_OUTAGE_S)
                     await trio.sleep(delay_s)
         finally:
             self._withdraw("It was stopped.")
@@ -117,31 +121,38 @@ class Server:
                 async with open_connection(
                     self.config, self._directory, stderr, self._secrets
                 ) as connection:
-                    while True:
-                        self.specs, self.notices = await connection.list_tools(startup_s)
-                        startup.deadline = math.inf
-                        self._connected(connection)
-                        await connection.wait_until_stale()
+                    await self._follow(connection, startup, startup_s)
         except* Exception as errors:  # A bug in the server or the SDK must cost only this server.
             error = first_leaf(errors)
             cause = str(error) if isinstance(error, ConnectionError) else repr(error)[:500]
-        finally:
-            self._connection = None
         return well_formed(self._secrets.hide(cause) + (stderr.last_words() if stderr else ""))
 
-    def _connected(self, connection: "Connection") -> None:
-        self._connection, self.status, self.error = connection, "connected", None
-        self._attempt_ended.set()
-        self._on_change()
+    async def _follow(
+        self, connection: "Connection", startup: trio.CancelScope, timeout_s: float
+    ) -> None:
+        try:
+            while True:
+                self.specs, self.notices = await connection.list_tools(timeout_s)
+                startup.deadline, self._has_connected = math.inf, True
+                self._connection, self.status, self.error = connection, "connected", None
+                self._attempt_ended.set()
+                self._on_change()
+                await connection.wait_until_stale()
+        finally:
+            # At once, so that a call made while the old process is cleared away waits for the new.
+            if self._connection:
+                self._connection, self.status = None, "connecting"
+                self._attempt_ended = trio.Event()
 
-    def _lost(self, error: str, delay_s: float) -> None:
+    def _lost(self, error: str, keep_tools: bool) -> None:
+        """Through a brief outage the tools stay listed, and calls wait.
+
+        A list that changed and changed back would cost every session its prompt cache twice.
+        """
         if error != self.error:
             log.warning("MCP server %s: %s", self.name, error)
-        if self.status == "connected" and delay_s <= BRIEF_OUTAGE_S:
-            # The tools stay listed, and calls wait: a changed list would cost every session
-            # its prompt cache, twice.
-            self.status, self.error, self._attempt_ended = "connecting", error, trio.Event()
-        else:
+        self.error = error
+        if not keep_tools:
             self._withdraw(error)
 
     def _withdraw(self, error: str) -> None:

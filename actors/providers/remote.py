@@ -1,0 +1,67 @@
+"""A model behind one of the three protocols."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ...protocol.catalog import Price
+from ...protocol.model import Limit, ProviderError, Request, Sink
+from ...protocol.text import headline, well_formed
+from ...protocol.values import ModelRef, Tokens
+from .encoder import Target
+from .endpoint import Endpoint
+from .facts import cost_of
+
+if TYPE_CHECKING:
+    from .transport import Transport
+
+_MESSAGE_CHARS_MAX = 600
+_SECRET_CHARS_MIN = 8  # A shorter value is no secret, and hiding it would garble ordinary words.
+
+
+@attrs.frozen
+class RemoteModel:
+    ref: ModelRef
+    limit: Limit
+    prices: tuple[Price, ...]
+    target: Target
+    endpoint: Endpoint
+    transport: Callable[[], Awaitable["Transport"]] = attrs.field(repr=False)
+
+    def cost(self, tokens: Tokens) -> float:
+        return cost_of(self.prices, tokens)
+
+    async def stream(self, request: Request, sink: Sink) -> None:
+        endpoint, wire = self.endpoint, self.endpoint.wire
+        transport = await self.transport()
+        try:
+            encoder = wire.encoder.catch_up(self.target, request)
+            await transport.stream(
+                wire.sdk,
+                endpoint.at(wire.path),
+                {**endpoint.headers, **request.headers},
+                encoder.body(request),
+                wire.decoder(frozenset(encoder.carried)),
+                sink,
+                endpoint.idle_s,
+            )
+        except ProviderError as error:
+            error.message = self._explain(error)
+            raise error from None  # The libraries' own errors may quote a header.
+
+    def _explain(self, error: ProviderError) -> str:
+        """Name the provider and the next step, and take out any key that the server quoted."""
+        message = error.message
+        for name, value in self.endpoint.headers.items():
+            secret = value.removeprefix("Bearer ")
+            if len(secret) >= _SECRET_CHARS_MIN and not name.endswith(("-Version", "-Beta")):
+                message = message.replace(secret, "[hidden]")
+        message = f"{self.ref.provider_id}: {headline(well_formed(message), _MESSAGE_CHARS_MAX)}"
+        if error.type == "auth":
+            return f"{message}. Check {self.endpoint.key_hint}."
+        if error.type == "quota":
+            return f"{message}. Add credit to the account, or choose another model."
+        if error.status and (error.status == 404 or error.status < 400):
+            return f"{message}. Check the model's name and the provider's api.url."
+        return message

@@ -1,0 +1,222 @@
+"""OpenAI's Responses protocol, with nothing stored on the server."""
+
+from collections.abc import Sequence, Set
+from typing import ClassVar
+
+from ...protocol.codec import JsonObject
+from ...protocol.model import Image, Reasoning, Request, Text, ToolSpec, ToolUse
+from ...protocol.values import Finish
+from .decoder import Decoder, as_object, as_objects, as_text, openai_tokens
+from .encoder import (
+    AssistantPart,
+    Encoder,
+    data_url,
+    joined,
+    object_schema,
+    own,
+    safe_name,
+    strict_format,
+    system_text,
+    to_json,
+)
+from .failures import Refusable, from_event
+from .reply import Kind, Part
+
+_KEY = "openai"
+_CAP_MIN = 16
+_CACHE_KEY_CHARS_MAX = 64
+_DELTAS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "text",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "call",
+}
+_ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
+_KEPT = {
+    "text": ("id", "phase"),
+    "reasoning": ("id", "summary", "encrypted_content"),
+    "call": ("id",),
+}
+
+
+class ResponsesEncoder(Encoder):
+    history_key: ClassVar[str] = "input"
+
+    @property
+    def cap_key(self) -> str:
+        return "max_output_tokens"
+
+    def fields(self, request: Request) -> JsonObject:
+        fields: JsonObject = {"store": False, "instructions": system_text(request) or None}
+        if request.cache_key and "cache_key" in self.target.traits:
+            fields["prompt_cache_key"] = request.cache_key[:_CACHE_KEY_CHARS_MAX]
+        if schema := strict_format(self.target, request):
+            form = {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}
+            fields["text"] = {"format": form}
+        return fields
+
+    def adjust(self, fields: JsonObject) -> None:
+        if isinstance(cap := fields.get(self.cap_key), int):
+            fields[self.cap_key] = max(cap, _CAP_MIN)
+
+    def tool(self, name: str, spec: ToolSpec) -> JsonObject:
+        # Unless told otherwise the server makes a schema strict, and optional arguments required.
+        return {
+            "type": "function",
+            "name": name,
+            "description": spec.description,
+            "parameters": object_schema(spec),
+            "strict": False,
+        }
+
+    def user_items(self, parts: Sequence[Text | Image]) -> list[JsonObject]:
+        return [{"type": "message", "role": "user", "content": [_input(part) for part in parts]}]
+
+    def assistant_items(self, parts: Sequence[AssistantPart]) -> tuple[list[JsonObject], bool]:
+        items: list[JsonObject] = []
+        outputs: list[JsonObject] = []
+        # An item's id ties it to the reasoning before it, so ids go back only along with that.
+        reasoned = False
+        for part in parts:
+            noted = own(part, _KEY)
+            id = as_text(noted.get("id"))
+            match part:
+                case Reasoning():
+                    if id and noted.get("encrypted_content") and self.claim(id):
+                        items.append({"type": "reasoning", "summary": [], **noted})
+                        self.carried.add("reasoning")
+                        reasoned = True
+                case Text():
+                    items.append(_message(part, id if reasoned and id and self.claim(id) else None))
+                case ToolUse() if self._replays_hosted(part, reasoned):
+                    items.append(part.provider_result)
+                case ToolUse():
+                    call, output = self._call(part)
+                    keep_id = reasoned and id.startswith("fc") and self.claim(id)
+                    items.append(call | {"id": id} if keep_id else call)
+                    outputs.append(output)
+        while items[-1]["type"] == "reasoning":
+            items.pop()
+        return items + outputs, bool(outputs)
+
+    def _replays_hosted(self, call: ToolUse, reasoned: bool) -> bool:
+        item, noted = as_object(call.provider_result), own(call, _KEY)
+        if "type" not in item or "reasoned" not in noted or (noted["reasoned"] and not reasoned):
+            return False
+        return self.claim(as_text(item.get("id")))
+
+    def _call(self, call: ToolUse) -> tuple[JsonObject, JsonObject]:
+        id, result = self.call_id(call.id), self.result(call)
+        name, arguments = safe_name(call.name), to_json(call.input).decode()
+        plain = all(isinstance(part, Text) for part in result)
+        output = joined(result) if plain else [_input(part) for part in result]
+        return (
+            {"type": "function_call", "call_id": id, "name": name, "arguments": arguments},
+            {"type": "function_call_output", "call_id": id, "output": output},
+        )
+
+
+def _input(part: Text | Image) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+
+
+def _message(part: Text, id: str | None) -> JsonObject:
+    item: JsonObject = {"type": "message", "role": "assistant", "content": part.text}
+    if id:
+        content: list[JsonObject] = [{"type": "output_text", "text": part.text, "annotations": []}]
+        item |= {"id": id, "status": "completed", "content": content}
+    if phase := own(part, _KEY).get("phase"):
+        item["phase"] = phase
+    return item
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, carried: Set[Refusable] = frozenset()) -> None:
+        super().__init__(carried)
+        self._items: dict[str, Part] = {}
+        self._saw_item = self._reasoned = self._refused = False
+
+    def handle(self, event: JsonObject) -> bool:
+        name = event.get("type", "")
+        if kind := _DELTAS.get(name):
+            part = self._find(kind, event.get("item_id")) or self._start(kind, {})
+            self.reply.add(part, as_text(event["delta"]))
+            return True
+        match name:
+            case "response.output_item.added":
+                if kind := _ITEMS.get(event["item"]["type"]):
+                    self._start(kind, event["item"])
+            case "response.output_item.done":
+                self._end(event["item"])
+            case "response.reasoning_summary_part.added":
+                if (part := self._find("reasoning", event.get("item_id"))) and self.reply.text(
+                    part
+                ):
+                    self.reply.add(part, "\n\n")
+            case "response.completed" | "response.incomplete":
+                self._finish(event["response"], name == "response.completed")
+            case "response.failed":
+                raise from_event(event["response"].get("error") or "the reply failed", self.carried)
+            case _ if name == "error" or event.get("error"):
+                raise from_event(event, self.carried)
+            case _:
+                return name.startswith("response.") and name != "response.in_progress"
+        return True
+
+    def _find(self, kind: Kind, id: object) -> Part | None:
+        """Some servers leave out ids, or change them with every event. The latest part is meant."""
+        part = self._items.get(as_text(id))
+        if part and part.kind == kind and part.id in self.reply.open:
+            return part
+        return next((p for p in reversed(self.reply.open.values()) if p.kind == kind), None)
+
+    def _start(self, kind: Kind, item: JsonObject) -> Part:
+        call_id = as_text(item.get("call_id"))
+        if kind == "call":
+            part = self.reply.start_call(call_id, as_text(item.get("name")))
+        else:
+            part = self.reply.start(kind)
+        self._items[as_text(item.get("id")) or call_id] = part
+        self._saw_item = True
+        return part
+
+    def _end(self, item: JsonObject) -> None:
+        reply, kind = self.reply, _ITEMS.get(item["type"])
+        if kind is None:
+            if item["type"].endswith("_call"):
+                self._hosted(item)
+            return
+        part = self._find(kind, item.get("id") or item.get("call_id")) or self._start(kind, item)
+        content = as_objects(item.get("summary")) or as_objects(item.get("content"))
+        if not reply.text(part):
+            texts = [as_text(piece.get("text") or piece.get("refusal")) for piece in content]
+            reply.add(part, as_text(item.get("arguments")) or "\n\n".join(texts))
+        self._refused |= any(piece.get("type") == "refusal" for piece in content)
+        self._reasoned |= kind == "reasoning"
+        if noted := {key: item[key] for key in _KEPT[kind] if item.get(key)}:
+            part.metadata = {_KEY: noted}
+        reply.end(part, cut=item.get("status") == "incomplete")
+
+    def _hosted(self, item: JsonObject) -> None:
+        name = as_text(item.get("name")) or item["type"].removesuffix("_call")
+        part = self.reply.start_call(as_text(item.get("id")), name, hosted=True)
+        part.metadata = {_KEY: {"reasoned": self._reasoned}}
+        self.reply.add(part, to_json(as_object(item.get("action"))).decode())
+        self.reply.end(part)
+        text = as_text(item.get("output")) or f"The provider ran {name}: {item.get('status')}."
+        self.reply.hosted_result(part, text, item)
+        self._saw_item = True
+
+    def _finish(self, response: JsonObject, completed: bool) -> None:
+        if not self._saw_item:
+            for item in as_objects(response.get("output")):
+                self._end(item)
+        reason = as_object(response.get("incomplete_details")).get("reason")
+        finish: Finish = "stop" if completed and not reason else "length"
+        if self._refused or reason == "content_filter":
+            finish = "content-filter"
+        usage = as_object(response.get("usage"))
+        self.reply.finish(finish, openai_tokens(usage, "input_tokens", "output_tokens"))

@@ -1,0 +1,76 @@
+"""Making a session. It gets an actor only when it first gets mail."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+import trio
+
+from ...protocol import events as e
+from ...protocol import messages as m
+from ...protocol.fold import Transcript
+from ...protocol.ids import Ids
+from ...protocol.state import SessionView
+from ...protocol.values import ErrorInfo, LocationRef, SessionInfo, SessionTime
+from ...store import log, queries
+from ...store.log import Changes
+from ...tools.place import Place
+from ..runtime import Runtime
+from ..store import Store
+from .journal import Journal
+
+
+def new_info(runtime: Runtime, place: Place, session_id: str | None = None) -> SessionInfo:
+    now_ms = runtime.now_ms()
+    return SessionInfo(
+        session_id or runtime.ids.new("ses"),
+        place.project_id,
+        LocationRef(str(place.directory)),
+        SessionTime(now_ms, now_ms),
+        subpath=place.subpath,
+    )
+
+
+async def create_session(store: Store, runtime: Runtime, info: SessionInfo) -> None:
+    """Raises OutOfSequence if the id is taken."""
+    journal = Journal(store, runtime.ids, SessionView.before_creation(info))
+    journal.record(e.SessionCreated(info))
+    await journal.flush()
+
+
+async def fork_session(
+    store: Store, runtime: Runtime, source: SessionInfo, messages: Sequence[m.Message]
+) -> SessionInfo:
+    """Create a session that starts with copies of these messages, all in one transaction."""
+    now_ms = runtime.now_ms()
+    info = SessionInfo(
+        runtime.ids.new("ses"),
+        source.project_id,
+        source.location,
+        SessionTime(now_ms, now_ms),
+        source.title,
+        agent=source.agent,
+        model=source.model,
+        subpath=source.subpath,
+    )
+    journal = Journal(store, runtime.ids, SessionView.before_creation(info))
+    journal.record(e.SessionCreated(info))
+    journal.inherit_blobs(source.id)
+    for message in _copies(messages, info.id, runtime.ids):
+        journal.record(e.MessageCopied(message))
+    await journal.flush()
+    return info
+
+
+def _copies(messages: Sequence[m.Message], session_id: str, ids: Ids) -> Iterator[m.Message]:
+    new_ids = {message.id: ids.new("msg") for message in messages}
+    for message in messages:
+        copy = attrs.evolve(message, id=new_ids[message.id])
+        match copy:
+            case m.AssistantMessage(finish=None) | m.ShellMessage(time=m.Time(completed=None)):
+                continue  # It is still under way, and nothing in the fork would ever finish it.
+            case m.CompactionMessage(kept=kept):
+                yield attrs.evolve(copy, kept=tuple(new_ids[id] for id in kept))
+            case m.SyntheticMessage():
+                yield attrs.evolve(copy, session_id=session_id)
+            case _:
+                yield copy

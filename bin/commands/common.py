@@ -1,0 +1,153 @@
+"""What the commands that talk to the daemon share: connecting, options, and naming a session."""
+
+import functools
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Concatenate, ParamSpec, TypeVar
+
+import attrs
+import click
+import trio
+from click.shell_completion import CompletionItem
+
+from ...actors.client.client import Client, connect
+from ...protocol import operations as ops
+from ...protocol import params as p
+from ...protocol.errors import GreenroomError, SessionNotFoundError
+from ...protocol.messages import Message
+from ...protocol.values import LocationRef, ModelRef, SessionInfo
+from ..terminal import printable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+PATIENCE_S = 5  # Enough to bridge a restart, and short enough to sit through after a stop.
+
+
+def connected(
+    command: Callable[Concatenate[Client, P], Awaitable[R]], *, start: bool = True
+) -> Callable[P, R]:
+    """Turn an async function of a client into a plain one. Ctrl-C is raised in its own task."""
+
+    @functools.wraps(command)
+    def blocking(*args: P.args, **kwargs: P.kwargs) -> R:
+        async def main() -> R:
+            async with connect(start=start, patience_s=PATIENCE_S) as client:
+                return await command(client, *args, **kwargs)
+
+        return trio.run(main, restrict_keyboard_interrupt_to_checkpoints=True)
+
+    return blocking
+
+
+def here() -> LocationRef:
+    try:
+        return LocationRef(os.getcwd())
+    except FileNotFoundError:
+        raise click.ClickException("The current folder is gone. Change to another.") from None
+
+
+def parse_model(name: str | None) -> ModelRef | None:
+    try:
+        return None if name is None else ModelRef.parse(name)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.", param_hint="--model") from None
+
+
+def read_prompt(words: tuple[str, ...]) -> str:
+    """Join the words. Standard input stands in for a `-` among them, or for all if there are none."""
+    if not words and sys.stdin.isatty():
+        raise click.UsageError("Give a prompt, as arguments or on standard input.")
+    typed = " ".join(word for word in words if word != "-")
+    piped = ""
+    if not words or "-" in words:
+        piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    text = f"{typed}\n\n{piped}" if typed and piped else typed or piped
+    if not text.strip():
+        raise click.UsageError("The prompt is empty.")
+    return text
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Return only if the user agrees, now or with `--yes`."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise click.ClickException("Nothing was changed. Add --yes to go ahead with no terminal.")
+    if not click.confirm(question, err=True):
+        raise click.ClickException("Nothing was changed.")
+
+
+async def find_session(client: Client, name: str | None) -> SessionInfo:
+    """Resolve an id or the start of one. No name means the latest session in this folder."""
+    if name is None:
+        latest = p.ListSessions(1, by="updated", directory=here().directory, roots=True)
+        for info in (await client.call(ops.LIST, latest)).data:
+            return info
+        raise click.ClickException(
+            "There is no session in this folder. `greenroom sessions --all` lists the others."
+        )
+    if not name.strip():  # An unset shell variable must not match everything.
+        raise click.UsageError("The session's id is empty.")
+    with suppress(SessionNotFoundError):
+        return (await client.call(ops.GET, p.InSession(name))).data
+    match await _starting_with(client, name):
+        case [only]:
+            return only
+        case []:
+            raise click.ClickException(
+                f"No session's id starts with {name}. `greenroom sessions --all` lists them."
+            )
+        case several:
+            ids = ", ".join(info.id for info in several[:3])
+            raise click.ClickException(f"{name} matches several sessions, such as {ids}.")
+
+
+async def every_session(client: Client, listing: p.ListSessions) -> list[SessionInfo]:
+    found: list[SessionInfo] = []
+    while (page := await client.call(ops.LIST, listing)).data:
+        found += page.data
+        listing = attrs.evolve(listing, cursor=page.cursor.next)
+    return found
+
+
+async def every_message(client: Client, session_id: str) -> list[Message]:
+    found: list[Message] = []
+    listing = p.ListMessages(session_id, 200, "asc")
+    while (page := await client.call(ops.MESSAGES, listing)).data:
+        found += page.data
+        listing = p.ListMessages(session_id, 200, cursor=page.cursor.next)
+    return found
+
+
+async def _starting_with(client: Client, start: str) -> list[SessionInfo]:
+    prefix = start if "ses".startswith(start[:3]) else f"ses_{start}"
+    found: list[SessionInfo] = []
+    for archived in (False, True):
+        listing = p.ListSessions(by="updated", prefix=prefix, archived=archived)
+        found += (await client.call(ops.LIST, listing)).data
+    return found
+
+
+def complete_session(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
+    try:
+        found = connected(_starting_with, start=False)(start)
+    except GreenroomError:
+        return []  # A press of Tab neither starts the daemon nor prints an error.
+    return [CompletionItem(i.id, help=printable(" ".join(i.title.split()))) for i in found]
+
+
+session_argument = click.argument("session", required=False, shell_complete=complete_session)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
+files_option = click.option(
+    "-f",
+    "--file",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="Attach a text file, an image or a folder. Can be repeated.",
+)
+SESSION_HELP = "SESSION is an id or the start of one. By default it is this folder's latest."

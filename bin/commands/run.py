@@ -1,0 +1,194 @@
+"""`greenroom run`: one prompt, seen through to its answer."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+import trio
+
+from ...actors.client.asks import UNATTENDED, Decision, Responder
+from ...actors.client.client import Client
+from ...actors.client.errors import RunError
+from ...actors.client.session import Session, decode_answer
+from ...actors.client.turn import see_through
+from ...actors.client.ungrouped import ungrouped
+from ...protocol import codec
+from ...protocol import operations as ops
+from ...protocol import params as p
+from ...protocol.codec import JsonObject
+from ...protocol.errors import ConflictError, MessageNotFoundError
+from ...protocol.events import Event, PermissionAsked
+from ...protocol.text import headline
+from ...protocol.values import Admitted, ModelRef
+from ..activity import Narrator
+from ..interview import Interviewer, has_terminal
+from ..output import print_json, say
+from .common import (
+    complete_session,
+    connected,
+    files_option,
+    find_session,
+    here,
+    parse_model,
+    read_prompt,
+)
+
+
+@attrs.frozen
+class Options:
+    model: ModelRef | None = attrs.field(converter=parse_model)
+    agent: str | None
+    resume: bool
+    session: str | None
+    files: tuple[str, ...]
+    schema: JsonObject | None
+    yes: bool
+    detach: bool
+    quiet: bool
+    as_json: bool
+
+
+def _read_schema(_: click.Context, __: click.Parameter, given: str | None) -> JsonObject | None:
+    if given is None:
+        return None
+    try:
+        is_inline = given.lstrip().startswith("{")
+        text = given if is_inline else Path(given).read_text("utf-8-sig")
+        return codec.parse(codec.loads(text), JsonObject)
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+@click.command()
+@click.argument("prompt", nargs=-1)
+@click.option("-m", "--model", metavar="PROVIDER/MODEL", help="Such as anthropic/… or ollama/….")
+@click.option("-a", "--agent", metavar="NAME", help="Such as build or plan.")
+@click.option("-c", "--continue", "resume", is_flag=True, help="Use this folder's latest session.")
+@click.option(
+    "-s", "--session", metavar="ID", shell_complete=complete_session, help="Use this one."
+)
+@files_option
+@click.option(
+    "--schema",
+    metavar="FILE|JSON",
+    callback=_read_schema,
+    help="Hold the answer to a JSON Schema, and print it alone.",
+)
+@click.option("-y", "--yes", is_flag=True, help="Allow whatever this run asks for. Denies hold.")
+@click.option("-d", "--detach", is_flag=True, help="Print the session's id and leave it running.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only the final answer, once it is whole.")
+@click.option("--json", "as_json", is_flag=True, help="Print the run's events, one a line.")
+def run(prompt: tuple[str, ...], **given: Any) -> None:
+    """Send a prompt and print the answer as it comes. Activity goes to stderr.
+
+    Standard input is the prompt if none is given, and is added to it if one word is `-`. On a
+    terminal you are asked for permissions; with none, the model is told no. Ctrl-C interrupts.
+
+    \b
+      greenroom run "why does the build fail?"
+      git diff | greenroom run "review this" -
+      greenroom run -c -y "now fix it"
+
+    Exits with 0 for an answer, 1 for none, 2 for wrong usage and 130 after Ctrl-C.
+    """
+    options = Options(**given)
+    if options.resume and options.session is not None:
+        raise click.UsageError("Give --continue or --session, not both.")
+    if options.detach and options.yes:
+        raise click.UsageError("--yes answers asks as they come, so it cannot go with --detach.")
+    _run(read_prompt(prompt), options)
+
+
+@connected
+async def _run(client: Client, text: str, options: Options) -> None:
+    session = await _open_session(client, options)
+    receipt = await session.send(text, "queue", files=options.files, schema=options.schema)
+    if options.detach:
+        print_json(receipt) if options.as_json else say(session.id)
+        return
+    whole_only = options.quiet or options.schema is not None
+    narrator = Narrator(answer=not whole_only)
+    on_event = print_json if options.as_json else None if options.quiet else narrator.show
+    try:
+        answer = await _until_ctrl_c(receipt, _responder(client, narrator, options.yes), on_event)
+    finally:
+        narrator.end_line()
+    if options.as_json:
+        return
+    if options.schema is not None:
+        print_json(decode_answer(answer, options.schema))
+    elif options.quiet:
+        say(answer.rstrip("\n"))
+
+
+async def _open_session(client: Client, options: Options) -> Session:
+    if options.agent is not None:
+        await _check_agent(client, options)
+    if not options.resume and options.session is None:
+        return await client.create(here().directory, model=options.model, agent=options.agent)
+    info = await find_session(client, options.session)
+    if options.model and options.model != info.model:
+        await client.call(ops.SWITCH_MODEL, p.SwitchModel(info.id, options.model))
+    if options.agent and options.agent != info.agent:
+        await client.call(ops.SWITCH_AGENT, p.SwitchAgent(info.id, options.agent))
+    return client.session(info.id)
+
+
+async def _check_agent(client: Client, options: Options) -> None:
+    """Catch a slip of the finger before it is stored in a session."""
+    named = options.session is not None
+    location = (await find_session(client, options.session)).location if named else here()
+    agents = (await client.call(ops.AGENTS, p.InLocation(location=location))).data
+    if all(agent.id != options.agent for agent in agents):
+        known = ", ".join(agent.id for agent in agents if not agent.hidden)
+        raise click.ClickException(f"There is no agent {options.agent!r}. There are: {known}.")
+
+
+def _responder(client: Client, narrator: Narrator, yes: bool) -> Responder:
+    async def refuse(ask: PermissionAsked) -> Decision:
+        wanted = headline(" ".join((ask.action, *ask.resources)))
+        narrator.note(f"Refused {wanted}: no terminal to ask on. --yes allows it.", "yellow")
+        return UNATTENDED
+
+    if not has_terminal():
+        return Responder(client, "allow" if yes else refuse, None)
+    interviewer = Interviewer(narrator)
+    return Responder(client, "allow" if yes else interviewer.permission, interviewer.questions)
+
+
+async def _until_ctrl_c(
+    receipt: Admitted, responder: Responder, on_event: Callable[[Event], None] | None
+) -> str:
+    """Follow in a child task, so that after Ctrl-C the run's last events are still printed."""
+    send, ending = trio.open_memory_channel[str | Exception](1)
+
+    async def follow() -> None:
+        try:
+            send.send_nowait(await see_through(receipt, responder, on_event))
+        except (RunError, BrokenPipeError) as error:
+            send.send_nowait(error)
+
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(follow)
+            try:
+                result = await ending.receive()
+            except KeyboardInterrupt:
+                await _call_off(responder.client, receipt)
+                await ending.receive()
+                raise
+    if isinstance(result, BrokenPipeError):
+        await _call_off(responder.client, receipt)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+async def _call_off(client: Client, receipt: Admitted) -> None:
+    """Withdraw the prompt if it still waits, which spares the work ahead of it. Else interrupt."""
+    with suppress(ConflictError, MessageNotFoundError):
+        return await client.call(ops.INBOX_CANCEL, p.OneMessage(receipt.session_id, receipt.id))
+    await client.session(receipt.session_id).interrupt()

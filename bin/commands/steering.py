@@ -1,0 +1,96 @@
+"""Acting on a session that runs by itself: send, wait, interrupt."""
+
+import math
+
+import click
+import trio
+
+from ...actors.client.client import Client
+from ...actors.client.errors import RunError
+from ...actors.client.ungrouped import ungrouped
+from ...protocol import events as e
+from ...protocol import operations as ops
+from ...protocol import params as p
+from ..output import print_json, say, short_id
+from .common import (
+    SESSION_HELP,
+    complete_session,
+    connected,
+    files_option,
+    find_session,
+    json_option,
+    read_prompt,
+    session_argument,
+)
+
+
+@click.command()
+@click.argument("session", shell_complete=complete_session)
+@click.argument("prompt", nargs=-1)
+@click.option("--queue", is_flag=True, help="Hold it until the current work is done.")
+@files_option
+@json_option
+@connected
+async def send(
+    client: Client,
+    session: str,
+    prompt: tuple[str, ...],
+    queue: bool,
+    files: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Steer a session: the model sees the prompt at its next step. An idle session wakes.
+
+    Prints the prompt's id once it is on disk, and does not wait for the answer.
+    """
+    handle = client.session((await find_session(client, session)).id)
+    text = await trio.to_thread.run_sync(read_prompt, prompt, abandon_on_cancel=True)
+    receipt = await handle.send(text, "queue" if queue else "steer", files=files)
+    print_json(receipt) if as_json else say(receipt.id)
+
+
+@click.command(epilog=SESSION_HELP)
+@session_argument
+@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Give up after this.")
+@json_option
+@connected
+async def wait(client: Client, session: str | None, timeout: float | None, as_json: bool) -> None:  # noqa: ASYNC109 (the option's name)
+    """Wait until a session is idle. Exits with 1 unless its last run completed."""
+    info = await find_session(client, session)
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_point_out_asks, client, info.id)
+            with trio.move_on_after(math.inf if timeout is None else timeout) as patience:
+                outcome = await client.session(info.id).wait()
+            nursery.cancel_scope.cancel()
+    if patience.cancelled_caught:
+        raise click.ClickException(f"The session is still running after {timeout:g} s.")
+    if as_json:
+        print_json(outcome)
+    if outcome.reason not in (None, "completed"):
+        raise RunError(outcome.reason, outcome.error)
+
+
+async def _point_out_asks(client: Client, session_id: str) -> None:
+    hint = f"The session needs an answer: greenroom attach {short_id(session_id)}"
+    snapshot = (await client.call(ops.SNAPSHOT, p.InSession(session_id))).data
+    if not (snapshot.permissions or snapshot.questions):
+        async with client.follow(session_id, snapshot.seq, live=True) as events:
+            async for event in events:
+                if isinstance(event.body, e.Ask):
+                    break
+            else:
+                return
+    say(hint, "yellow", err=True)
+
+
+@click.command(epilog=SESSION_HELP)
+@session_argument
+@connected
+async def interrupt(client: Client, session: str | None) -> None:
+    """End a session's run. Prompts that the model has not seen stay in its inbox."""
+    info = await find_session(client, session)
+    await client.session(info.id).interrupt()
+    waiting = (await client.call(ops.INBOX, p.InSession(info.id))).data
+    inbox = f" Its inbox holds {len(waiting)}, until the next prompt." if waiting else ""
+    say(f"{short_id(info.id)} is idle.{inbox}")

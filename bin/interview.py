@@ -1,0 +1,110 @@
+"""Putting a session's permission requests and questions to the person at the terminal."""
+
+import os
+import re
+import sys
+import termios
+
+import attrs
+import trio
+
+from ..actors.client.asks import Decision, Refusal
+from ..protocol import codec
+from ..protocol.events import PermissionAsked, QuestionAsked
+from ..protocol.values import Question
+from .activity import Narrator
+from .output import DIM, print_patch, say
+
+# Every line of the model's text stands behind this, so that none can pass for one of ours.
+_MARGIN = "│ "
+_LINE_BYTES_MAX = 1 << 16
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+@attrs.frozen
+class Interviewer:
+    narrator: Narrator
+
+    async def permission(self, ask: PermissionAsked) -> Decision:
+        with self.narrator.paused():
+            _show_request(ask)
+            choices = "[y]es, [a]lways, [n]o" if ask.save else "[y]es, [n]o"
+            while True:
+                line = await _read_line(f"{choices}, or tell the model what to do instead: ")
+                if decision := decision_of(line, can_save=bool(ask.save)):
+                    return decision
+
+    async def questions(self, ask: QuestionAsked) -> list[list[str]]:
+        with self.narrator.paused():
+            return [await _put(question) for question in ask.questions]
+
+
+def decision_of(line: str | None, *, can_save: bool) -> Decision | None:
+    """Read a typed answer. None in is the end of input; None out means to ask again."""
+    match "no" if line is None else line.lower():
+        case "y" | "yes":
+            return "once"
+        case "a" | "always":
+            return "always" if can_save else None
+        case "n" | "no":
+            return "reject"
+        case _:
+            return Refusal(line) if line else None
+
+
+def choices_of(line: str, question: Question) -> list[str]:
+    """Read option numbers as their labels, and anything else as the user's own words."""
+    labels = {str(number): option.label for number, option in enumerate(question.options, 1)}
+    words = re.split(r"[,\s]+", line)
+    if all(word in labels for word in words) and (question.multiple or len(words) == 1):
+        return [labels[word] for word in dict.fromkeys(words)]
+    return [line] if line else []
+
+
+def _show_request(ask: PermissionAsked) -> None:
+    details = dict(ask.metadata or {})
+    command, diff = details.pop("command", None), details.pop("diff", None)
+    say(f"Allow {ask.action}?", "yellow", err=True)
+    for subject in [command] if isinstance(command, str) else ask.resources:
+        _quote(subject)
+    for key, value in details.items():
+        if value is not None:
+            _quote(f"{key}: {value if isinstance(value, str) else codec.dumps(value).decode()}")
+    if isinstance(diff, str):
+        print_patch(diff, err=True, margin=_MARGIN)
+    if ask.save:
+        say("“Always” would allow, in this project:", DIM, err=True)
+        for pattern in ask.save:
+            _quote(f"{ask.action} {pattern}")
+
+
+async def _put(question: Question) -> list[str]:
+    say("The model asks:", "yellow", err=True)
+    _quote(question.question)
+    for number, option in enumerate(question.options, 1):
+        _quote(f"{number}. {option.label}{option.description and f': {option.description}'}")
+    wanted = "Numbers" if question.multiple else "A number"
+    return choices_of(await _read_line(f"{wanted}, or your own answer: ") or "", question)
+
+
+def _quote(text: str) -> None:
+    for line in text.split("\n"):
+        say(_MARGIN + line, err=True)
+
+
+async def _read_line(prompt: str) -> str | None:
+    terminal = sys.stdin.fileno()
+    # What was typed before the question appeared is no answer to it.
+    termios.tcflush(terminal, termios.TCIFLUSH)
+    say(prompt, "yellow", err=True, end="")
+    line = b""
+    try:
+        await trio.lowlevel.wait_readable(terminal)
+        line = os.read(terminal, _LINE_BYTES_MAX)
+    finally:
+        if not line.endswith(b"\n"):
+            say(err=True)
+    return line.decode(errors="replace").strip() if line else None

@@ -1,0 +1,140 @@
+"""What the screen and the commands share: the conversation in hand, and ways to reach the user."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, TypeVar
+
+from textual.app import App
+from textual.screen import Screen
+from textual.worker import Worker
+
+from ...protocol import operations as ops
+from ...protocol import params as p
+from ...protocol.errors import GreenroomError, InvalidRequestError
+from ...protocol.home import Home
+from ...protocol.results import Running
+from ...protocol.values import ModelRef
+from ..terminal import printable
+from .conversation import Conversation
+from .drawing.transcript import Layout
+from .link import Link
+from .memory import Memory
+from .mentions import mention
+from .offer import Offer, load_offer
+from .view import Pending, View
+
+T = TypeVar("T")
+WATCH_INTERVAL_S = 1
+
+
+class Desk:
+    """Its tasks are workers of the app, and end with it.
+
+    `changed` asks for a redraw. `give_back` puts text in the editor. `active` holds the sessions
+    that have a run open, and `unsent` what was typed and has no answer yet.
+    """
+
+    def __init__(
+        self,
+        app: App[None],
+        link: Link,
+        home: Home,
+        directory: Path,
+        model: ModelRef | None,
+        agent: str | None,
+    ) -> None:
+        self.app, self.link, self.home = app, link, home
+        self.memory = Memory(home.data)
+        self.changed: Callable[[], None] = lambda: None
+        self.give_back: Callable[[str], None] = self.memory.remember
+        self.offer, self.layout = Offer(), Layout()
+        self.active: dict[str, Running] = {}
+        self.unsent: list[str] = []
+        self.conversation = self._conversation(directory, model, agent)
+
+    def spawn(self, work: Coroutine[Any, Any, None], typed: str = "") -> Worker[None]:
+        """Run a task. If it is refused, say why in one line and return what was `typed`."""
+
+        async def guarded() -> None:
+            self.unsent += filter(None, [typed])
+            try:
+                await work
+            except GreenroomError as error:
+                self.app.notify(printable(error.message), severity="error", timeout=8, markup=False)
+                if typed:
+                    self.give_back(typed)
+            if typed:
+                self.unsent.remove(typed)
+
+        return self.app.run_worker(guarded)
+
+    def tell(self, text: str) -> None:
+        self.app.notify(printable(text), timeout=3, markup=False)
+
+    async def show(self, dialog: Screen[T]) -> T:
+        return await self.app.push_screen_wait(dialog)
+
+    def view(self) -> View:
+        if not self.conversation.view:
+            raise InvalidRequestError("This session has no messages yet.")
+        return self.conversation.view
+
+    async def open(self, session_id: str) -> None:
+        conversation = self._conversation(self.conversation.directory, None, None)
+        await conversation.attach(session_id)
+        self._turn_to(conversation)
+
+    def start_afresh(self) -> None:
+        old = self.conversation
+        agent = old.agent if any(agent.id == old.agent for agent in self.offer.agents) else None
+        self._turn_to(self._conversation(old.directory, old.model, agent))
+
+    async def reload_offer(self) -> None:
+        location = self.conversation.location
+        offer = await load_offer(self.link, location)
+        if location == self.conversation.location:
+            self.offer = offer
+            self.changed()
+
+    async def withdraw(self, item: Pending) -> None:
+        await self.link.call(ops.INBOX_CANCEL, p.OneMessage(self.conversation.id, item.id))
+        self.memory.remember(item.prompt.text)
+
+    async def pull_back(self, item: Pending) -> None:
+        await self.withdraw(item)
+        text = item.prompt.text
+        names = [file.name for file in item.prompt.files or () if file.name]
+        self.give_back(" ".join([text, *(mention(name) for name in names if name not in text)]))
+
+    async def watch_other_sessions(self) -> None:
+        """Ring when one starts to wait. Asking is far cheaper than hearing all their deltas."""
+        while True:
+            try:
+                active = (await self.link.call(ops.ACTIVE, p.Nothing())).data
+            except GreenroomError:  # The status line says when the daemon is away.
+                active = self.active
+            waited = {id for id, state in self.active.items() if state.waiting}
+            self.active = active
+            self.changed()
+            if {id for id, state in self.others().items() if state.waiting} - waited:
+                self.app.bell()
+                self.tell("Another session needs an answer. Ctrl+S lists them.")
+            await asyncio.sleep(WATCH_INTERVAL_S)
+
+    def others(self) -> dict[str, Running]:
+        mine = self.conversation
+        asking = {ask.session_id for ask in mine.view.asks.values()} if mine.view else set[str]()
+        own = {mine.id, *mine.subagents, *asking}
+        return {id: state for id, state in self.active.items() if id not in own}
+
+    def _conversation(
+        self, directory: Path, model: ModelRef | None, agent: str | None
+    ) -> Conversation:
+        return Conversation(self.link, self.spawn, lambda: self.changed(), directory, model, agent)
+
+    def _turn_to(self, conversation: Conversation) -> None:
+        self.conversation.close()
+        self.conversation, self.layout = conversation, Layout()
+        self.changed()
+        self.spawn(self.reload_offer())

@@ -1,0 +1,255 @@
+"""The main screen. It draws the desk, at most once a frame, and passes on what the user does."""
+
+import os
+import time
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import Screen
+from textual.widgets import OptionList
+
+from ...protocol import operations as ops
+from ...protocol import params as p
+from ...protocol.errors import NotFoundError
+from ...protocol.ids import wall_clock_ms
+from .commands import settings
+from .commands.table import COMMANDS, submit, suggest
+from .desk import Desk
+from .drawing import bars
+from .drawing.blocks import Block
+from .drawing.figures import short_path
+from .drawing.pages import welcome
+from .external import edit_outside
+from .widgets.asks import Answered, AskPanel, panel_for
+from .widgets.editor import Editor
+from .widgets.scroller import Scroller
+
+FRAME_S = 1 / 30
+SPINNER_S = 0.1
+SECOND_PRESS_S = 2
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = "Editor"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "interrupt"),
+        Binding("shift+tab", "alternate", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("ctrl+home", "start"),
+        Binding("ctrl+end", "end"),
+        Binding("ctrl+c", "clear_or_close", priority=True),
+        Binding("ctrl+d", "close_if_empty", priority=True),
+        *(Binding(c.key, f"command({c.name!r})", priority=True) for c in COMMANDS if c.key),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.desk = desk
+        self.transcript = Scroller(follows=True, id="transcript")
+        self.editor = Editor(desk.memory, partial(suggest, desk))
+        self.panel: AskPanel | None = None
+        self._bars = {
+            name: Scroller(id=name) for name in ("title", "todos", "activity", "inbox", "status")
+        }
+        self._asks = Vertical(id="asks")
+        self._drawn_session = desk.conversation.id
+        self._frame_due = False
+        self._last_frame = self._last_ctrl_c = -float("inf")
+        desk.changed, desk.give_back = self.want_frame, self.editor.give_back
+
+    def compose(self) -> ComposeResult:
+        title, todos, activity, inbox, status = self._bars.values()
+        yield from (title, self.transcript, activity, todos, inbox, self._asks)
+        yield from (self.editor.suggestions, self.editor, status)
+
+    def on_mount(self) -> None:
+        self.set_interval(SPINNER_S, self._draw_activity)
+        self.want_frame()
+
+    def want_frame(self) -> None:
+        """However many events come, they cost one redraw a frame."""
+        if not self._frame_due and self.is_running:
+            self._frame_due = True
+            wait_s = self._last_frame + FRAME_S - time.monotonic()
+            self.set_timer(max(wait_s, 0.001), self._draw)
+
+    async def _draw(self) -> None:
+        self._frame_due, self._last_frame = False, time.monotonic()
+        conversation = self.desk.conversation
+        view, pending = conversation.view, conversation.pending()
+        running = bool(view and view.activity)
+        self.transcript.show(self._transcript_blocks())
+        if conversation.id != self._drawn_session:
+            self._drawn_session = conversation.id
+            self.transcript.to_end()
+        await self._show_ask()
+        directory = short_path(str(conversation.directory), Path.home())
+        title, parent = (view.info.title, view.info.parent_id) if view else ("", None)
+        todos = view.todos if view and not self.panel else ()
+        self._bars["title"].show(bars.title_bar(title, directory, is_subagent=bool(parent)))
+        self._bars["todos"].show(bars.todo_blocks(todos, whole=False))
+        self._bars["inbox"].show(bars.inbox_blocks(pending, running))
+        self._bars["status"].show(bars.status_line(self._status()))
+        self._draw_activity()
+        self.editor.has_pending = any(item.admitted for item in pending)
+        self.editor.placeholder = (
+            "Enter steers this run · Tab queues for afterwards" if running else "Ask for anything"
+        )
+
+    def _transcript_blocks(self) -> list[Block]:
+        desk, conversation = self.desk, self.desk.conversation
+        if view := conversation.view:
+            blocks = desk.layout.blocks(view, conversation.subagents)
+            conversation.follow_subagents(desk.layout.wanted)
+            if view.older and not view.messages():  # An undo hides all that has been loaded.
+                desk.spawn(conversation.load_older())
+            if blocks or view.activity:
+                return blocks
+        has_model = desk.offer.model(conversation.model, conversation.agent) is not None
+        return welcome(desk.offer, has_model, short_path(str(desk.home.config_file), Path.home()))
+
+    def _status(self) -> bars.Status:
+        offer, conversation = self.desk.offer, self.desk.conversation
+        view, others = conversation.view, self.desk.others()
+        model = offer.model(conversation.model, conversation.agent)
+        return bars.Status(
+            agent=offer.agent(conversation.agent) or "",
+            model=str(model or ("" if offer.models is None else "no model")),
+            used=view.context_tokens() if view else 0,
+            window=offer.window(model),
+            cost=view.info.cost if view else 0,
+            allows_work=conversation.allows_work,
+            running=len(others),
+            waiting=sum(state.waiting for state in others.values()),
+        )
+
+    def _draw_activity(self) -> None:
+        view = self.desk.conversation.view
+        line = bars.activity_line(
+            view.activity if view else None,
+            wall_clock_ms(),
+            connected=self.desk.link.connected,
+            asking=bool(self.panel),
+            more_below=self.transcript.more_below,
+        )
+        self._bars["activity"].show(line)
+
+    async def _show_ask(self) -> None:
+        """Show the oldest open ask. It takes the keyboard only from an empty editor."""
+        view = self.desk.conversation.view
+        ask = next(iter(view.asks.values()), None) if view else None
+        old = self.panel
+        if ask == (old.ask if old else None):
+            return
+        self.panel = ask and panel_for(ask, self.desk.conversation.id)
+        if old:
+            self._focus_on(self.editor)
+            await old.remove()
+        if self.panel:
+            self.app.bell()
+            await self._asks.mount(self.panel)
+            self._focus_on(self.editor if self.editor.text else self.panel)
+
+    def _focus_on(self, widget: Editor | AskPanel) -> None:
+        self.editor.display = widget is self.editor or bool(self.editor.text)
+        self.editor.border_subtitle = (
+            "shift+tab to answer" if self.panel and self.editor.text else ""
+        )
+        self.set_focus(widget)
+
+    def on_editor_submitted(self, event: Editor.Submitted) -> None:
+        conversation = self.desk.conversation
+        self.transcript.to_end()
+        if event.text.strip():
+            self.desk.spawn(submit(self.desk, event.text, event.delivery), typed=event.text)
+        elif self.editor.has_pending and event.delivery == "steer":
+            request = p.WithEnv(conversation.id, env=dict(os.environ))
+            self.desk.spawn(self.desk.link.call(ops.RESUME, request))
+        if self.panel:
+            self._focus_on(self.panel)
+
+    def on_editor_wants_pending(self) -> None:
+        if (view := self.desk.conversation.view) and view.inbox:
+            self.desk.spawn(self.desk.pull_back(next(reversed(view.inbox.values()))))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.editor.accept_suggestion(event.option_index)
+
+    def on_answered(self, event: Answered) -> None:
+        self.desk.spawn(self._answer(event.reply))
+
+    async def _answer(self, reply: p.OneAsk | None) -> None:
+        link = self.desk.link
+        try:
+            match reply:
+                case None:
+                    await self.desk.conversation.allow_work(True)
+                case p.ReplyPermission():
+                    await link.call(ops.PERMISSION_REPLY, reply)
+                case p.ReplyQuestion():
+                    await link.call(ops.QUESTION_REPLY, reply)
+                case _:
+                    await link.call(ops.QUESTION_REJECT, reply)
+        except NotFoundError:
+            self.desk.tell("That request had been answered already.")
+
+    def on_scroller_near_top(self) -> None:
+        self.desk.spawn(self.desk.conversation.load_older())
+
+    def on_scroller_clicked(self, event: Scroller.Clicked) -> None:
+        self.desk.layout.folds = self.desk.layout.folds.flip(event.fold)
+        self.want_frame()
+
+    def on_text_selected(self) -> None:
+        if text := self.get_selected_text():
+            self.app.copy_to_clipboard(text)
+            self.desk.tell("Copied.")
+
+    def action_command(self, name: str) -> None:
+        self.desk.spawn(submit(self.desk, f"/{name}", "steer"))
+
+    def action_interrupt(self) -> None:
+        conversation = self.desk.conversation
+        if conversation.view and conversation.view.activity:
+            self.desk.spawn(self.desk.link.call(ops.INTERRUPT, p.InSession(conversation.id)))
+        self.clear_selection()
+        self.app.clear_notifications()
+
+    def action_alternate(self) -> None:
+        if self.panel:
+            self._focus_on(self.panel if self.editor.has_focus else self.editor)
+        else:
+            self.desk.spawn(settings.next_agent(self.desk))
+
+    def action_page(self, pages: int) -> None:
+        body = self.panel.body if self.panel and self.panel.has_focus_within else None
+        (body if body and body.can_move(pages) else self.transcript).page(pages)
+
+    def action_start(self) -> None:
+        self.transcript.to_start()
+
+    def action_end(self) -> None:
+        self.transcript.to_end()
+
+    def action_edit_outside(self) -> None:
+        self.editor.put(edit_outside(self.app, self.editor.text))
+
+    def action_clear_or_close(self) -> None:
+        if self.editor.text:
+            self.editor.take()
+        elif time.monotonic() - self._last_ctrl_c < SECOND_PRESS_S:
+            self.app.exit()
+        else:
+            self._last_ctrl_c = time.monotonic()
+            self.desk.tell("Ctrl+C again closes this, and the work goes on. Esc interrupts it.")
+
+    def action_close_if_empty(self) -> None:
+        if self.editor.text:
+            self.editor.action_delete_right()
+        else:
+            self.app.exit()

@@ -1,0 +1,285 @@
+"""Real servers, on both transports."""
+
+import contextlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import attrs
+import psutil
+import pytest
+import trio
+
+import support
+from greenroom.actors.location.mcp.servers import McpServers
+from greenroom.actors.location.mcp.stdio import LOG_BYTES_MAX
+from greenroom.actors.location.mcp.supervision import reconnect_delay_s
+from greenroom.protocol.config import LocalMcpServer, McpConfig, McpTimeouts, RemoteMcpServer
+from greenroom.tools.contract import Call, ToolError
+from support.calls import open_call, use
+from support.websites import open_website, page, refusing_url
+
+SUPPORT = Path(support.__file__).parent
+SDK_SERVER = LocalMcpServer((sys.executable, str(SUPPORT / "mcp_server.py")))
+OLD_SERVER = LocalMcpServer((sys.executable, "-S", str(SUPPORT / "old_mcp_server.py")))
+SECRET = "hunter2-hunter2"
+
+
+@attrs.frozen
+class Rig:
+    servers: McpServers
+    call: Call
+
+    async def start(self, config, status="connected"):
+        self.servers.configure(McpConfig(servers={"s": config}))
+        return await self.reaches(status)
+
+    async def reaches(self, status):
+        await until(lambda: self.servers.infos()[0].status == status, self.servers.infos)
+        return self.servers.infos()[0]
+
+    def names(self):
+        return [tool.name for tool in self.servers.tools]
+
+    async def use(self, start, /, **arguments):
+        tool = next(tool for tool in self.servers.tools if tool.name.startswith(start))
+        return await use(tool, self.call, **arguments)
+
+    async def pid(self):
+        return int((await self.use("s_pid")).text.split()[0])
+
+
+async def until(holds, explain=str):
+    with trio.move_on_after(60):
+        while not holds():  # noqa: ASYNC110 - Other processes give us no event to wait for.
+            await trio.sleep(0.01)
+    assert holds(), explain()
+
+
+def is_gone(pid):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextlib.asynccontextmanager
+async def open_rig(folder):
+    async with open_call(folder) as call, trio.open_nursery() as nursery:
+        yield Rig(McpServers(nursery, folder, folder / "logs"), call)
+        nursery.cancel_scope.cancel()
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    async with open_rig(tmp_path) as rig:
+        yield rig
+
+
+@contextlib.asynccontextmanager
+async def http_server(folder, port=0):
+    command = [*SDK_SERVER.command, str(port)]
+    process = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE, cwd=folder)
+    try:
+        yield int(await process.stdout.receive_some())
+    finally:
+        process.kill()
+        await process.stdout.aclose()
+        await process.wait()
+
+
+async def works_until_it_dies(rig, folder):
+    """What holds on either transport. It is one scenario because a server takes 1 s to start."""
+    add = next(tool for tool in rig.servers.tools if tool.name == "s_add")
+    assert (add.action, add.spec.description) == ("s_add", "Add two numbers.")
+    result = await rig.use("s_add", a=2, b=3)
+    assert (result.text, result.structured) == ("5", {"result": 5})
+    assert (await rig.use("s_files_xxx")).text == "reached"
+    with pytest.raises(ToolError, match="out of paper"):
+        await rig.use("s_fail")
+
+    async with trio.open_nursery() as interrupted:
+        interrupted.start_soon(rig.use, "s_hang")
+        await until(lambda: rig.call.host.progress == ["hanging"])
+        interrupted.cancel_scope.cancel()
+
+    await rig.use("s_grow")
+    await until(lambda: "s_grown" in rig.names())
+    with pytest.raises(ToolError, match=r"connection .* was lost.*not repeated"):
+        await rig.use("s_die")
+    assert (folder / "deaths").read_text() == "x"
+
+
+async def test_a_stdio_server_is_used_and_replaced_and_leaves_no_children(tmp_path):
+    async with open_rig(tmp_path) as rig:
+        await rig.start(SDK_SERVER)
+        orphan = int((await rig.use("s_spawn")).text)
+        await works_until_it_dies(rig, tmp_path)
+        child = int((await rig.use("s_spawn")).text)
+        assert (is_gone(orphan), is_gone(child)) == (True, False)
+    assert is_gone(child)
+    assert (tmp_path / "deaths").read_text() == "x"
+
+
+async def test_an_http_server_is_used_and_its_tools_return_with_it(rig, tmp_path):
+    async with http_server(tmp_path) as port:
+        headers = {"Authorization": f"Bearer {SECRET}", "X-Team": "kitchen"}
+        await rig.start(RemoteMcpServer(f"http://127.0.0.1:{port}/mcp", headers))
+        assert (await rig.use("s_header", name="x-team")).text == "kitchen"
+        assert (await rig.use("s_header", name="authorization")).text == "[hidden]"
+        await works_until_it_dies(rig, tmp_path)
+    assert "could not be reached" in (await rig.reaches("failed")).error
+    assert rig.names() == []
+    async with http_server(tmp_path, port):
+        await rig.reaches("connected")
+        assert (await rig.use("s_add", a=1, b=1)).text == "2"
+
+
+async def test_an_older_server_is_paged_and_followed_and_its_bad_tools_are_reported(rig):
+    info = await rig.start(OLD_SERVER)
+    assert info.tools == ("s_die", "s_env", "s_flood", "s_grow", "s_pid")
+    assert info.notices == (
+        "The tool scalar is left out: its input is not an object.",
+        "A tool with no name is left out.",
+    )
+    assert (await rig.use("s_grow")).text.endswith(" \ufffd")
+    await until(lambda: "s_grown" in rig.names())
+
+
+async def test_fifty_callers_share_one_process_until_it_is_no_longer_wanted(rig):
+    await rig.start(OLD_SERVER)
+    tools, pids = rig.servers.tools, []
+
+    async def session():
+        rig.servers.configure(McpConfig(servers={"s": attrs.evolve(OLD_SERVER)}))
+        pids.append(await rig.pid())
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(50):
+            nursery.start_soon(session)
+    assert pids == [pids[0]] * 50
+    assert rig.servers.tools is tools
+
+    await rig.start(attrs.evolve(OLD_SERVER, environment={"CHANGED": "1"}))
+    assert is_gone(pids[0])
+    second = await rig.pid()
+    await rig.start(attrs.evolve(OLD_SERVER, disabled=True), "disabled")
+    assert rig.names() == []
+    await until(lambda: is_gone(second))
+    with pytest.raises(ToolError, match="not connected"):
+        await use(tools[-1], rig.call)
+
+
+@pytest.mark.parametrize("fault", ["s_die", "s_flood"])
+async def test_a_brief_outage_changes_no_tools_and_spares_other_servers(rig, fault):
+    rig.servers.configure(McpConfig(servers={"s": OLD_SERVER, "t": OLD_SERVER}))
+    await until(lambda: len(rig.names()) == 10)
+    tools, first, other = rig.servers.tools, await rig.pid(), await rig.use("t_pid")
+    with pytest.raises(ToolError, match="was lost"):
+        await rig.use(fault)
+    assert await rig.pid() != first
+    assert await rig.use("t_pid") == other
+    assert rig.servers.tools is tools
+
+
+async def test_a_call_that_is_never_answered_times_out(rig):
+    await rig.start(attrs.evolve(OLD_SERVER, timeout=McpTimeouts(request=300)))
+    process = psutil.Process(await rig.pid())
+    process.suspend()
+    with pytest.raises(ToolError, match=r"timed out after 0\.3 s"):
+        await rig.pid()
+    process.resume()
+    assert await rig.pid() == process.pid
+
+
+async def test_a_mute_server_holds_nobody_up_and_fails_at_its_deadline(rig):
+    mute = LocalMcpServer(("sleep", "600"))
+    rig.servers.configure(McpConfig(servers={"s": mute}))
+    await rig.servers.settle()
+    assert rig.servers.infos()[0].status == "connecting"
+    with trio.testing.assert_no_checkpoints():
+        await rig.servers.settle()
+    rig.servers.configure(McpConfig(McpTimeouts(startup=50), {"s": mute}))
+    assert "did not answer within 0.05 s" in (await rig.reaches("failed")).error
+
+
+async def test_a_server_gets_its_own_variables_and_no_others(rig, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "not for servers")
+    await rig.start(attrs.evolve(OLD_SERVER, environment={"ROOT": "/srv/data", "MY_TOKEN": SECRET}))
+    seen = json.loads((await rig.use("s_env")).text)
+    assert (seen["ROOT"], seen["MY_TOKEN"]) == ("/srv/data", "[hidden]")
+    assert "ANTHROPIC_API_KEY" not in seen
+
+
+async def test_a_failed_start_is_explained_by_the_end_of_a_bounded_log(rig, tmp_path):
+    script = 'yes noise | head -c 3000000 >&2; echo "bad login $LOGIN" >&2; exit 7'
+    server = LocalMcpServer(("sh", "-c", script), environment={"LOGIN": SECRET})
+    error = (await rig.start(server, "failed")).error
+    (log,) = (tmp_path / "logs").iterdir()
+    assert error.startswith(f"Its process exited with status 7.\nIts log, {log}, ends:")
+    assert error.endswith("bad login [hidden]")
+    assert log.read_text().endswith("bad login [hidden]\n")
+    assert log.stat().st_size <= LOG_BYTES_MAX
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        (LocalMcpServer(("./no-such-program",)), "no-such-program: No such file"),
+        (LocalMcpServer(("true",), cwd="no-such-folder"), "no-such-folder: No such file"),
+        (LocalMcpServer(()), "command is empty"),
+        (LocalMcpServer(("a\0b",)), "null byte"),
+        (RemoteMcpServer("nonsense"), "must start with http"),
+    ],
+)
+async def test_a_mistake_in_config_is_named(rig, server, cause):
+    assert cause in (await rig.start(server, "failed")).error
+
+
+async def test_http_failures_are_named_without_the_secrets(rig):
+    async with open_website({"/mcp": page(f"bad {SECRET}", status=401)}) as site:
+        for server, cause in [
+            (RemoteMcpServer(f"{site.url}/mcp?key={SECRET}"), "HTTP 401. Check its headers"),
+            (RemoteMcpServer(f"{refusing_url()}/?key={SECRET}"), "could not be reached"),
+            (RemoteMcpServer(f"{site.url}/mcp", {"X-Key": f"{SECRET}\nx"}), "header"),
+        ]:
+            error = (await rig.start(server, "failed")).error
+            assert cause in error
+            assert SECRET not in error
+
+
+def test_reconnection_backs_off_to_a_ceiling():
+    assert [reconnect_delay_s(n) for n in (1, 2, 3, 9, 10**6)] == [0.25, 0.5, 1, 60, 60]
+
+
+IMPORT_PROBE = """
+import pathlib, sys, threading, trio
+from greenroom.actors.location.mcp.servers import McpServers
+from greenroom.protocol.config import LocalMcpServer, McpConfig
+import greenroom.tools.attachments, greenroom.tools.web.fetch, greenroom.tools.web.search
+
+class Spy:
+    def find_spec(self, name, path, target=None):
+        if name == "mcp":
+            print("mcp on the loop:", threading.current_thread() is threading.main_thread())
+
+async def main():
+    async with trio.open_nursery() as nursery:
+        servers = McpServers(nursery, pathlib.Path.cwd(), pathlib.Path.cwd())
+        servers.configure(McpConfig(servers={"s": LocalMcpServer(("true",), disabled=True)}))
+        await servers.settle()
+        await trio.sleep(0.01)
+        print("heavy:", {"mcp", "httpx", "httpx2", "PIL", "bs4", "jsonschema"} & set(sys.modules))
+        servers.configure(McpConfig(servers={"s": LocalMcpServer(("true",))}))
+        while servers.infos()[0].status == "connecting":
+            await trio.sleep(0.01)
+        nursery.cancel_scope.cancel()
+
+sys.meta_path.insert(0, Spy())
+trio.run(main)
+"""
+
+
+def test_the_sdk_is_imported_only_for_a_server_and_off_the_event_loop(tmp_path):
+    said = subprocess.check_output([sys.executable, "-c", IMPORT_PROBE], cwd=tmp_path, text=True)
+    assert said.splitlines() == ["heavy: set()", "mcp on the loop: False"]

@@ -1,0 +1,70 @@
+"""An MCP server written with the SDK. Run it for stdio, or with a port for streamable HTTP."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import anyio
+import uvicorn
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("test", log_level="ERROR")
+
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@server.tool(name="files/" + "x" * 84)
+def awkward() -> str:
+    return "reached"
+
+
+@server.tool()
+def fail() -> str:
+    raise ToolError("out of paper")
+
+
+@server.tool()
+async def hang(context: Context) -> str:
+    await context.report_progress(1, 2, "hanging")
+    await anyio.sleep_forever()
+
+
+@server.tool()
+async def grow(context: Context) -> str:
+    server.add_tool(lambda: "new", name="grown")
+    await context.notify_tools_changed()
+    return "grew"
+
+
+@server.tool()
+def die() -> str:
+    with open("deaths", "a") as deaths:
+        deaths.write("x")
+    os._exit(3)
+
+
+@server.tool()
+def spawn() -> int:
+    """Start a child that holds the server's pipes open and ignores SIGTERM."""
+    return subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"]).pid
+
+
+@server.tool()
+def header(name: str, context: Context) -> str:
+    return context.request_context.request.headers[name]
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 1:
+        server.run()
+    else:
+        listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+        print(listener.getsockname()[1], flush=True)
+        config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+        uvicorn.Server(config).run([listener])
