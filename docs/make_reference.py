@@ -19,8 +19,8 @@ WebSocket, and [http.md](http.md) over HTTP. `rpc.discover` returns the same as 
 `name?` is a key that may be left out, `T[]` is an array, and `= value` gives a default. Times are
 Unix milliseconds. With no `location`, an operation works in the daemon's working directory.
 
-[Operations](#operations) · [Calls from the daemon](#calls-from-the-daemon) · [Events](#events) ·
-[Errors](#errors) · [Types](#types)
+[Operations](#operations) · [Calls from the daemon](#calls-from-the-daemon) ·
+[Event types](#event-types) · [Errors](#errors) · [Types](#types)
 """
 EVENTS = """\
 An event is `{id, type, data, durable?, location?}`. Besides the fields below, `data` has
@@ -52,7 +52,7 @@ def _blocks(api: JsonObject) -> Iterator[str]:
     yield "## Calls from the daemon\n"
     yield from map(_method, api["x-client-methods"])
 
-    yield "## Events\n"
+    yield "## Event types\n"
     yield EVENTS
     yield _table(("Type", "Stored", "Data", "Notes"), (_event(*item) for item in events.items()))
 
@@ -78,7 +78,7 @@ def _method(method: JsonObject) -> str:
     lines = [f"### {method['name']}", "", f"{method['summary']} {_prose(method)}".strip(), ""]
     lines.append(f"- Takes: {params or 'nothing'}")
     if "result" in method:
-        events = ", then [events](#events)" if method.get("x-streams") else ""
+        events = ", then [events](#event-types)" if method.get("x-streams") else ""
         lines.append(f"- Returns: {_type(method['result']['schema'])}{events}")
     if tags := [tag for error in method.get("errors", ()) for tag in error["x-tags"]]:
         lines.append("- Errors: " + ", ".join(f"`{tag}`" for tag in tags))
@@ -107,7 +107,7 @@ def _field(name: str, schema: JsonObject, required: bool) -> str:
 def _type(schema: JsonObject) -> str:
     match schema:
         case {"$ref": _}:
-            return "[Event](#events)" if _target(schema) == "Event" else _link(_target(schema))
+            return "[Event](#event-types)" if _target(schema) == "Event" else _link(_target(schema))
         case {"enum": choices}:
             return " or ".join(f"`{json.dumps(choice)}`" for choice in choices)
         case {"anyOf": options}:
