@@ -4,6 +4,7 @@ import sys
 from collections.abc import Generator
 from contextlib import contextmanager
 
+from ..actors.client.turn import Unseen
 from ..protocol import codec
 from ..protocol import events as e
 from ..protocol.codec import JsonObject
@@ -26,19 +27,43 @@ def describe_call(tool: str, input: JsonObject) -> str:
     return headline(f"{tool} {subject}", _LINE_WIDTH)
 
 
+def aside(body: e.Body) -> str | None:
+    """Return what the user has to be told about an event, apart from the model's own doings."""
+    match body:
+        case e.Notice(message):
+            return message
+        case e.Retried(attempt, error, delay_ms, step):
+            dropped = " What the model had written is dropped." if step else ""
+            cause = headline(error.message, _LINE_WIDTH)
+            return f"Retry {attempt} in {delay_ms / 1000:.1f} s: {cause}{dropped}"
+        case e.StepEnded(finish=finish):
+            return _CUT_SHORT.get(finish)
+        case e.FilesChanged(untracked=str(untracked)):
+            return f"Not covered by undo: {untracked}"
+        case e.CompactionStarted():
+            return "Summarising the history, to fit the model's window."
+        case e.CompactionFailed(error=error):
+            return f"The summary failed: {error.message}"
+        case e.RunEnded("crashed"):
+            return "The run was cut off by a crash."
+        case _:
+            return None
+
+
 class Narrator:
     """Prints the events of one prompt, starting at its admission.
 
-    Text that belongs to prompts ahead of it is left out. With `answer` off, so is all text.
+    What belongs to prompts ahead of it is left out. With `answer` off, so is the model's text,
+    and with `activity` off its calls. Warnings are always printed.
     """
 
-    def __init__(self, *, answer: bool = True) -> None:
-        self._answer = answer
+    def __init__(self, *, answer: bool = True, activity: bool = True) -> None:
+        self._answer, self._activity = answer, activity
         self._prompt_id: str | None = None
         self._began = False
-        self._ran = False
+        self._expected_next = False  # Whether this prompt woke the session, as far as is known.
         self._calls: dict[str, str] = {}
-        self._part_characters: dict[str, int] = {}  # How much of the step's text is printed.
+        self._unseen = Unseen()
         self._mid_line = False
         self._held: list[Event] | None = None
 
@@ -51,15 +76,18 @@ class Narrator:
                 self._prompt_id = id
             case e.Prompted(self._prompt_id):
                 self._began = True
-            case e.RunStarted():
-                self._ran = True
-            case e.Synced() if not (self._began or self._ran):
-                self.note("Queued behind the session's current work.")
-            case e.Notice(message):
-                self.note(message, "yellow")
-            case body if self._began:
+            case body if self._began or isinstance(body, e.Notice):
                 self._show_text(body)
-                self._show_activity(body)
+                if warning := aside(body):
+                    self.note(warning, "yellow")
+                if self._activity:
+                    self._show_activity(body)
+            case e.RunStarted():
+                self._expected_next = True
+            case e.Synced() if self._activity and not self._expected_next:
+                self.note("Queued behind the session's current work.")
+            case e.Prompted(prompt=prompt) if self._activity:
+                self.note(f"An earlier prompt goes first: {headline(prompt.text)}")
             case _:
                 pass
 
@@ -86,35 +114,16 @@ class Narrator:
             self._mid_line = False
 
     def _show_text(self, body: e.Body) -> None:
-        match body:
-            case e.TextDelta(_, part, delta):
-                self._write(part, delta)
-            case e.TextEnded(_, part, text):
-                # A part that was over before we followed it has had no deltas.
-                self._write(part, text[self._part_characters.get(part, 0) :])
-            case e.Retried(attempt, error, delay_ms):
-                self.end_line()
-                dropped = " The text so far is dropped." if self._part_characters else ""
-                cause = headline(error.message, _LINE_WIDTH)
-                retry = f"Retry {attempt} in {delay_ms / 1000:.1f} s: {cause}{dropped}"
-                self.note(retry, "yellow")
-                self._part_characters.clear()
-            case e.StepEnded() | e.StepFailed():
-                self.end_line()
-                self._part_characters.clear()
-            case _:
-                pass
-
-    def _write(self, part: str, text: str) -> None:
-        if text and self._answer:
-            self._part_characters[part] = self._part_characters.get(part, 0) + len(text)
+        if isinstance(body, e.Retried | e.StepEnded | e.StepFailed | e.ToolCalled):
+            self.end_line()
+        text = self._unseen.take(body)
+        if text and self._answer and isinstance(body, e.TextDelta | e.TextEnded):
             self._mid_line = not text.endswith("\n")
             say(text, end="")
 
     def _show_activity(self, body: e.Body) -> None:
         match body:
             case e.ToolCalled(_, call_id, tool, input):
-                self.end_line()
                 self._calls[call_id] = tool
                 self.note(f"→ {describe_call(tool, input)}")
             case e.ToolSuccess(_, call_id):
@@ -122,17 +131,7 @@ class Narrator:
             case e.ToolFailed(_, call_id, error):
                 tool = self._calls.pop(call_id, "call")
                 self.note(f"✗ {tool}: {headline(error.message, _LINE_WIDTH)}", "red")
-            case e.StepEnded(finish=finish) if finish in _CUT_SHORT:
-                self.note(_CUT_SHORT[finish], "yellow")
             case e.Prompted(prompt=prompt, delivery=delivery):
                 self.note(f"» {delivery}: {headline(prompt.text, _LINE_WIDTH)}", "cyan")
-            case e.FilesChanged(untracked=str(untracked)):
-                self.note(f"Not covered by undo: {untracked}", "yellow")
-            case e.CompactionStarted():
-                self.note("Summarising the history, to fit the model's window.")
-            case e.CompactionFailed(error=error):
-                self.note(f"The summary failed: {error.message}", "yellow")
-            case e.RunEnded("crashed"):
-                self.note("The run was cut off by a crash.", "yellow")
             case _:
                 pass

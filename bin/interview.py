@@ -64,16 +64,23 @@ def choices_of(line: str, question: Question) -> list[str]:
     return [line] if line else []
 
 
-def _show_request(ask: PermissionAsked) -> None:
+def particulars(ask: PermissionAsked) -> tuple[list[str], str | None]:
+    """Return all that a request is about, and apart from that the diff of an edit."""
     details = dict(ask.metadata or {})
     command, diff = details.pop("command", None), details.pop("diff", None)
-    say(f"Allow {ask.action}?", "yellow", err=True)
-    for subject in [command] if isinstance(command, str) else ask.resources:
-        _quote(subject)
+    lines = [command] if isinstance(command, str) else list(ask.resources)
     for key, value in details.items():
         if value is not None:
-            _quote(f"{key}: {value if isinstance(value, str) else codec.dumps(value).decode()}")
-    if isinstance(diff, str):
+            shown = value if isinstance(value, str) else codec.dumps(value).decode()
+            lines.append(f"{key}: {shown}")
+    return lines, diff if isinstance(diff, str) else None
+
+
+def _show_request(ask: PermissionAsked) -> None:
+    lines, diff = particulars(ask)
+    say(f"Allow {ask.action}?", "yellow", err=True)
+    _quote("\n".join(lines))
+    if diff:
         print_patch(diff, err=True, margin=_MARGIN)
     if ask.save:
         say("“Always” would allow, in this project:", DIM, err=True)

@@ -1,5 +1,6 @@
 """The `greenroom` command. It imports only the one subcommand that is called for."""
 
+import gc
 import importlib
 import os
 import sys
@@ -8,7 +9,6 @@ from typing import Any, NoReturn
 
 import click
 
-from ..protocol.errors import GreenroomError
 from ..protocol.version import VERSION
 from .terminal import printable
 
@@ -33,6 +33,7 @@ _SECTIONS = {
         ("diff", "changes", "Show what a session changed."),
         ("undo", "changes", "Take back a prompt and its file changes."),
         ("redo", "changes", "Bring back what was undone."),
+        ("recover", "changes", "Print a file that an undo overwrote."),
         ("fork", "changes", "Copy a session's history into a new one."),
         ("delete", "changes", "Erase sessions."),
     ),
@@ -61,7 +62,10 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        gc.disable()  # Imports make many objects and no garbage, so collecting only slows them.
         module = importlib.import_module(f".commands.{_MODULES[cmd_name]}", __package__)
+        gc.freeze()
+        gc.enable()
         return getattr(module, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -108,9 +112,19 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except click.UsageError as error:
         path = error.ctx.command_path if error.ctx else "greenroom"
         status = _complain(f"{error.format_message()} See `{path} --help`.", error.exit_code)
-    except (click.ClickException, GreenroomError, OSError) as error:
-        status = _complain(str(error), EXIT_FAILED)
+    except Exception as error:  # Even a bug gets one line, unless its traceback is asked for.
+        if os.environ.get("GREENROOM_DEBUG"):
+            raise
+        status = _complain(_explain(error), EXIT_FAILED)
     sys.exit(status)
+
+
+def _explain(error: Exception) -> str:
+    from ..protocol.errors import GreenroomError  # Too slow an import for `--help`.
+
+    if isinstance(error, click.ClickException | GreenroomError | OSError):
+        return str(error)
+    return f"This is a bug: {error!r}. GREENROOM_DEBUG=1 shows where."
 
 
 def _complain(message: str, status: int) -> int:

@@ -43,7 +43,7 @@ def _blocks(message: m.Message, full: bool) -> Iterator[str]:
             if message.error:
                 yield f"*Failed: {message.error.message}*"
         case m.ShellMessage():
-            yield _fenced(f"$ {message.command}\n{message.output}", "console")
+            yield fenced(f"$ {message.command}\n{message.output}", "console")
         case m.CompactionMessage():
             yield "*From here on, the model saw a summary of the above.*"
             if full:
@@ -68,15 +68,15 @@ def _part_blocks(part: m.Part, full: bool) -> Iterator[str]:
         case m.ToolPart(state=m.ToolRunning() | m.ToolCompleted() | m.ToolErrored() as state):
             yield f"→ {part.name if full else describe_call(part.name, state.input)}"
             if full:
-                yield _fenced(codec.dumps(state.input).decode(), "json")
-                yield from (_fenced(c.text) for c in state.content if isinstance(c, TextContent))
+                yield fenced(codec.dumps(state.input).decode(), "json")
+                yield from (fenced(c.text) for c in state.content if isinstance(c, TextContent))
             if isinstance(state, m.ToolErrored):
                 yield _quoted(f"✗ {state.error.message}")
         case _:
             pass
 
 
-def _fenced(text: str, language: str = "") -> str:
+def fenced(text: str, language: str = "") -> str:
     fence = "`" * max((len(run) + 1 for run in re.findall("```+", text)), default=3)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 

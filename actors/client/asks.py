@@ -43,7 +43,7 @@ class Responder:
     client: "Client"
     permissions: Permissions
     questions: Questions | None
-    _open: dict[str, tuple[e.Ask, trio.CancelScope]] = attrs.field(init=False, factory=lambda: {})
+    _open: dict[str, tuple[e.Ask, trio.CancelScope]] = attrs.field(init=False, factory=dict)
     _arrived: trio.Event = attrs.field(init=False, factory=trio.Event)
 
     def observe(self, body: e.Body) -> None:

@@ -25,6 +25,7 @@ from .stream import EventStream
 from .ungrouped import ungrouped
 
 if TYPE_CHECKING:
+    from ...protocol.config import McpServer
     from ...tools.function import FunctionTool
 
 P = TypeVar("P")
@@ -68,7 +69,7 @@ class Client:
         title: str | None = None,
     ) -> Session:
         """Create a session that works in a folder. A model's name is `provider/model`."""
-        location = LocationRef(os.path.abspath(directory))
+        location = LocationRef(os.path.abspath(directory))  # noqa: ASYNC240 (reads no disk)
         ref = ModelRef.parse(model) if isinstance(model, str) else model
         params = p.CreateSession(agent=agent, model=ref, title=title, location=location)
         return self.session((await self.call(ops.CREATE, params)).data.id)
@@ -94,8 +95,16 @@ class Client:
         """Register a tool with a session, now and after each reconnect."""
         spec = tool.spec
         registration = p.RegisterTool(session_id, spec.name, spec.description, spec.schema)
+        # A running session may call it before the answer to the registration is read.
+        self._exchange.lent[session_id, spec.name] = tool.answer
         await self.call(ops.TOOL_REGISTER, registration)
-        self._exchange.lent[session_id, spec.name] = registration, tool.answer
+        self._exchange.standing[session_id, spec.name] = ops.TOOL_REGISTER, registration
+
+    async def lend_servers(self, session_id: str, servers: dict[str, "McpServer"]) -> None:
+        """Have the daemon run these MCP servers for a session, as long as this client lasts."""
+        registration = p.RegisterMcp(session_id, servers)
+        await self.call(ops.MCP_REGISTER, registration)
+        self._exchange.standing[session_id] = ops.MCP_REGISTER, registration
 
     async def _open_feed(self, operation: ops.Operation[P, None], params: P) -> Feed:
         async def attempt() -> Feed:

@@ -15,7 +15,7 @@ from ...protocol import codec
 from ...protocol import operations as ops
 from ...protocol.codec import JsonObject
 from ...protocol.errors import GreenroomError, NotFoundError, UnknownError
-from ...protocol.params import CallLentTool, CancelSubscription, RegisterTool
+from ...protocol.params import CallLentTool, CancelSubscription
 from ...protocol.results import LentToolResult
 from ...protocol.text import well_formed
 from ..kit.mailbox import Reply
@@ -99,7 +99,10 @@ class Exchange:
     def __init__(self) -> None:
         self.connected = False
         self.changed = trio.Event()
-        self.lent: dict[tuple[str, str], tuple[RegisterTool, LentTool]] = {}
+        self.lent: dict[tuple[str, str], LentTool] = {}
+        self.standing: dict[object, tuple[ops.Operation[Any, None], object]] = {}
+        """Requests whose effect ends with a connection, and which so open each new one."""
+        self._calls: dict[object, trio.CancelScope] = {}
         self._ids = itertools.count(1)
         self._unsent: deque[_Request] = deque()
         self._unanswered: dict[int, _Request] = {}
@@ -151,8 +154,8 @@ class Exchange:
         """Talk over one connection, until it raises."""
         # Tools go first, so that a prompt which is sent again finds them.
         waiting, self._unsent = self._unsent, deque()
-        for registration, _ in self.lent.values():
-            self._post(ops.TOOL_REGISTER, registration, None)
+        for operation, params in self.standing.values():
+            self._post(operation, params, None)
         self._unsent += waiting
         self._set_connected(True)
         try:
@@ -198,7 +201,10 @@ class Exchange:
                 if feed := self._feeds.pop(message["params"]["subscription"], None):
                     feed.end()
             case "tool.call":
-                nursery.start_soon(self._answer_call, message, peer)
+                scope = self._calls[message["id"]] = trio.CancelScope()
+                nursery.start_soon(self._answer_call, message, peer, scope)
+            case "tool.cancel" if scope := self._calls.get(message["params"]["id"]):
+                scope.cancel()
             case _:
                 pass  # From a newer daemon, or for a subscription that we have dropped.
 
@@ -216,16 +222,25 @@ class Exchange:
         elif not isinstance(error, NotFoundError):
             logger.warning("%s failed: %s", request.operation.name, error)
 
-    async def _answer_call(self, message: JsonObject, peer: Peer) -> None:
+    async def _answer_call(self, message: JsonObject, peer: Peer, scope: trio.CancelScope) -> None:
+        answer = None
+        try:
+            with scope:
+                answer = await self._call_tool(message)
+        finally:
+            del self._calls[message["id"]]
+        if answer:
+            await peer.send_message(answer)
+
+    async def _call_tool(self, message: JsonObject) -> str:
         try:
             call = codec.restore(message["params"], CallLentTool)
-            _, tool = self.lent[call.session_id, call.name]
-            answer = _frame(id=message["id"], result=await tool(call.input))
+            result = await self.lent[call.session_id, call.name](call.input)
+            return _frame(id=message["id"], result=result)
         except Exception as error:  # Whatever a tool raises is news for the model.
             failure = UnknownError(well_formed(str(error) or type(error).__name__))
             body = {"code": failure.code, "message": failure.message, "data": failure.body()}
-            answer = _frame(id=message["id"], error=body)
-        await peer.send_message(answer)
+            return _frame(id=message["id"], error=body)
 
     def _set_connected(self, connected: bool) -> None:
         self.connected = connected

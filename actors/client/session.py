@@ -1,7 +1,7 @@
 """A handle on one session, for the things that most programs do with it."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -11,14 +11,14 @@ from ...protocol import codec
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
-from ...protocol.events import Event
+from ...protocol.messages import Message
 from ...protocol.results import Outcome
 from ...protocol.schema import schema_of
 from ...protocol.values import Admitted, Attachment, Delivery, ErrorInfo, Prompt
 from .asks import Permissions, Questions, Responder
 from .errors import RunError
 from .stream import EventStream
-from .turn import see_through
+from .turn import OnEvent, see_through
 
 if TYPE_CHECKING:
     from ...tools.function import FunctionTool
@@ -46,8 +46,7 @@ class Session:
     async def send(
         self, text: str, delivery: Delivery, *, files: Files = (), schema: JsonObject | None = None
     ) -> Admitted:
-        attachments = tuple(Attachment(Path(file).absolute().as_uri()) for file in files)
-        prompt = Prompt(text, attachments or None)
+        prompt = Prompt(text, tuple(map(_attachment, files)) or None)
         params = p.SendPrompt(self.id, prompt, None, delivery, format=schema, env=dict(os.environ))
         return (await self.client.call(ops.PROMPT, params)).data
 
@@ -63,6 +62,15 @@ class Session:
         """Replay the log past `after`, then follow it. `live` adds deltas and subagents' asks."""
         return self.client.follow(self.id, after, live)
 
+    async def messages(self) -> list[Message]:
+        """Return the whole transcript, oldest first."""
+        found: list[Message] = []
+        listing = p.ListMessages(self.id, 200, "asc")
+        while (page := await self.client.call(ops.MESSAGES, listing)).data:
+            found += page.data
+            listing = p.ListMessages(self.id, 200, cursor=page.cursor.next)
+        return found
+
     async def lend(self, tool: "FunctionTool[..., Any]") -> None:
         """Let the model call a function of this process, for as long as the client lasts."""
         await self.client.lend(self.id, tool)
@@ -75,7 +83,7 @@ class Session:
         files: Files = ...,
         permissions: Permissions = ...,
         questions: Questions | None = ...,
-        on_event: Callable[[Event], None] | None = ...,
+        on_event: OnEvent | None = ...,
     ) -> str: ...
 
     @overload
@@ -87,7 +95,7 @@ class Session:
         files: Files = ...,
         permissions: Permissions = ...,
         questions: Questions | None = ...,
-        on_event: Callable[[Event], None] | None = ...,
+        on_event: OnEvent | None = ...,
     ) -> T: ...
 
     async def ask(
@@ -98,7 +106,7 @@ class Session:
         files: Files = (),
         permissions: Permissions = "refuse",
         questions: Questions | None = None,
-        on_event: Callable[[Event], None] | None = None,
+        on_event: OnEvent | None = None,
     ) -> Any:
         """Queue a prompt and return the final answer to it, or raise RunError.
 
@@ -111,6 +119,10 @@ class Session:
         responder = Responder(self.client, permissions, questions)
         answer = await see_through(receipt, responder, on_event)
         return answer if schema is None else decode_answer(answer, schema)
+
+
+def _attachment(file: str | Path) -> Attachment:
+    return Attachment(Path(file).absolute().as_uri())
 
 
 def decode_answer(answer: str, schema: type[Any] | JsonObject) -> Any:

@@ -1,5 +1,6 @@
 """Following one prompt from the inbox to its answer."""
 
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -8,8 +9,9 @@ import trio
 
 from ...protocol import events as e
 from ...protocol import operations as ops
+from ...protocol.errors import ConflictError, MessageNotFoundError
 from ...protocol.events import Event
-from ...protocol.params import History
+from ...protocol.params import History, OneMessage
 from ...protocol.values import Admitted, ErrorInfo
 from .asks import Responder
 from .errors import RunError
@@ -17,6 +19,9 @@ from .ungrouped import ungrouped
 
 if TYPE_CHECKING:
     from .client import Client
+
+OnEvent = Callable[[Event], object]
+"""A plain function or an async one."""
 
 
 @attrs.define
@@ -42,8 +47,39 @@ class Turn:
                 pass
 
 
+class Unseen:
+    """Gives each character of text and reasoning once, be it from a delta or from a whole part.
+
+    A part that was over before it was followed has had no deltas.
+    """
+
+    def __init__(self) -> None:
+        self._given: dict[tuple[str, str], int] = {}
+
+    def take(self, body: e.Body) -> str:
+        match body:
+            case e.TextDelta(step, part, text) | e.ReasoningDelta(step, part, text):
+                self._given[step, part] = self._given.get((step, part), 0) + len(text)
+                return text
+            case e.TextEnded(step, part, text) | e.ReasoningEnded(step, part, text):
+                return text[self._given.pop((step, part), 0) :]
+            case e.Retried():
+                self._given.clear()
+                return ""
+            case _:
+                return ""
+
+
+async def call_off(client: "Client", receipt: Admitted) -> None:
+    """Withdraw the prompt if it still waits, which spares the work ahead of it. Else interrupt."""
+    try:
+        await client.call(ops.INBOX_CANCEL, OneMessage(receipt.session_id, receipt.id))
+    except (ConflictError, MessageNotFoundError):
+        await client.session(receipt.session_id).interrupt()
+
+
 async def see_through(
-    receipt: Admitted, responder: Responder, on_event: Callable[[Event], None] | None = None
+    receipt: Admitted, responder: Responder, on_event: OnEvent | None = None
 ) -> str:
     """Return the final answer to a prompt, or raise RunError. Cancelling leaves the run going."""
     with ungrouped():
@@ -54,17 +90,16 @@ async def see_through(
     return answer
 
 
-async def _follow(
-    receipt: Admitted, responder: Responder, on_event: Callable[[Event], None] | None
-) -> str:
+async def _follow(receipt: Admitted, responder: Responder, on_event: OnEvent | None) -> str:
     client, turn = responder.client, Turn(receipt.id)
     async with client.follow(receipt.session_id, receipt.admitted_seq - 1, live=True) as events:
         async for event in events:
             body = event.body
             turn.apply(body)
             responder.observe(body)
-            if on_event and not (turn.answered and isinstance(body, e.Prompted)):
-                on_event(event)
+            is_the_next_turn = turn.answered and isinstance(body, e.Prompted)
+            if on_event and not is_the_next_turn and inspect.isawaitable(work := on_event(event)):
+                await work
             match body:
                 case _ if turn.answered:
                     return turn.answer

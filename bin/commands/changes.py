@@ -1,23 +1,26 @@
-"""A session's changes, and changes to a session: diff, undo, redo, fork, delete."""
+"""A session's changes, and changes to a session: diff, undo, redo, recover, fork, delete."""
 
+import base64
+import os
 import sys
 
 import attrs
 import click
+import trio
 
 from ...actors.client.client import Client
+from ...protocol import events as e
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.messages import UserMessage
 from ...protocol.text import headline
-from ...protocol.values import RevertState, SessionInfo
+from ...protocol.values import FileVersion, RevertState, SessionInfo
 from ..output import file_line, print_document, print_json, print_patch, say, short_id
 from .common import (
     SESSION_HELP,
     complete_session,
     confirm,
     connected,
-    every_message,
     find_session,
     json_option,
     session_argument,
@@ -82,7 +85,7 @@ async def undo(
 
 async def _prompt_to_undo(client: Client, info: SessionInfo, to: str | None) -> UserMessage:
     latest: UserMessage | None = None
-    for message in await every_message(client, info.id):
+    for message in await client.session(info.id).messages():
         if to is None and info.revert and message.id == info.revert.message_id:
             break
         if isinstance(message, UserMessage) and to in (None, message.id):
@@ -101,6 +104,8 @@ def _list_effects(revert: RevertState, *, err: bool) -> None:
         say(f"  {file_line(file)}", err=err)
     for conflict in revert.conflicts:
         say(f"  conflict  {conflict.path}: {conflict.reason}", "red", err=err)
+    for gap in revert.untracked:
+        say(f"  not undone: {gap}", "yellow", err=err)
     if not revert.files:
         say("  No file changes.", err=err)
 
@@ -115,6 +120,45 @@ async def redo(client: Client, session: str | None) -> None:
         raise click.ClickException("There is nothing to redo.")
     await client.call(ops.REVERT_CLEAR, p.InSession(info.id))
     say("Redone.")
+
+
+@click.command(epilog=SESSION_HELP)
+@click.argument("path", required=False, type=click.Path())
+@click.option("-s", "--session", metavar="SESSION", shell_complete=complete_session)
+@connected
+async def recover(client: Client, path: str | None, session: str | None) -> None:
+    """Print a file as it was before an undo last overwrote it. With no PATH, list such files.
+
+    This works after the undo has become final, when `greenroom redo` no longer does.
+    """
+    info = await find_session(client, session)
+    saved = await _overwritten(client, info.id)
+    if path is None:
+        say("\n".join(saved) or "No undo of this session has overwritten a file.", err=not saved)
+        return
+    folder, name = os.path.split(path)
+    version = saved.get(os.path.join(await trio.Path(folder).resolve(), name))
+    if version is None:
+        raise click.ClickException(
+            f"No undo has overwritten {path}. With no path, this lists them."
+        )
+    blob = await client.call(ops.BLOB, p.OneBlob(info.id, version.blob))
+    data = base64.b64decode(blob.base64)
+    if sys.stdout.isatty():
+        say(data.decode(errors="replace"), end="")
+    else:
+        sys.stdout.buffer.write(data)
+
+
+async def _overwritten(client: Client, session_id: str) -> dict[str, FileVersion]:
+    saved: dict[str, FileVersion] = {}
+    async with client.follow(session_id, live=True) as events:
+        async for event in events:
+            if isinstance(event.body, e.RevertStaged):
+                saved |= {w.path: w.before for w in event.body.revert.writes if w.before}
+            elif isinstance(event.body, e.Synced):
+                break
+    return saved
 
 
 @click.command(epilog=SESSION_HELP)

@@ -16,7 +16,6 @@ from ...actors.client.client import Client, connect
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.errors import GreenroomError, SessionNotFoundError
-from ...protocol.messages import Message
 from ...protocol.values import LocationRef, ModelRef, SessionInfo
 from ..terminal import printable
 
@@ -57,7 +56,7 @@ def parse_model(name: str | None) -> ModelRef | None:
 
 
 def read_prompt(words: tuple[str, ...]) -> str:
-    """Join the words. Standard input stands in for a `-` among them, or for all if there are none."""
+    """Join the words. Standard input stands in for a `-` among them, or for no words at all."""
     if not words and sys.stdin.isatty():
         raise click.UsageError("Give a prompt, as arguments or on standard input.")
     typed = " ".join(word for word in words if word != "-")
@@ -110,15 +109,6 @@ async def every_session(client: Client, listing: p.ListSessions) -> list[Session
     while (page := await client.call(ops.LIST, listing)).data:
         found += page.data
         listing = attrs.evolve(listing, cursor=page.cursor.next)
-    return found
-
-
-async def every_message(client: Client, session_id: str) -> list[Message]:
-    found: list[Message] = []
-    listing = p.ListMessages(session_id, 200, "asc")
-    while (page := await client.call(ops.MESSAGES, listing)).data:
-        found += page.data
-        listing = p.ListMessages(session_id, 200, cursor=page.cursor.next)
     return found
 
 

@@ -12,7 +12,6 @@ from ..transcript import as_markdown
 from .common import (
     SESSION_HELP,
     connected,
-    every_message,
     find_session,
     here,
     json_option,
@@ -70,7 +69,7 @@ def state_of(running: Running | None) -> str:
 async def show(client: Client, session: str | None, full: bool, as_json: bool) -> None:
     """Print a session's transcript, and the prompts that wait in its inbox."""
     info = await find_session(client, session)
-    messages = await every_message(client, info.id)
+    messages = await client.session(info.id).messages()
     inbox = (await client.call(ops.INBOX, p.InSession(info.id))).data
     if as_json:
         return print_json({"info": info, "messages": messages, "inbox": inbox})
@@ -90,7 +89,7 @@ async def show(client: Client, session: str | None, full: bool, as_json: bool) -
 async def export(client: Client, session: str | None, form: str, as_json: bool) -> None:
     """Write a whole session to stdout, with reasoning and each call's input and output."""
     info = await find_session(client, session)
-    messages = await every_message(client, info.id)
+    messages = await client.session(info.id).messages()
     if as_json or form == "json":
         print_json({"info": info, "messages": messages})
     else:

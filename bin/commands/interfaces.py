@@ -1,12 +1,15 @@
 """The other ways in: the terminal UI, an editor, and a shell's Tab key."""
 
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
 
 import click
+import trio
 from click.shell_completion import get_completion_class
 
+from ...actors.client.client import Client
 from .common import SESSION_HELP, connected, find_session, here, parse_model, session_argument
 
 
@@ -34,9 +37,15 @@ def attach(session: str | None) -> None:
 @click.command()
 def acp() -> None:
     """Speak the Agent Client Protocol on stdin and stdout, for editors such as Zed."""
-    from ..acp.bridge import main
+    connected(_serve_editor)()
 
-    main()
+
+async def _serve_editor(client: Client) -> None:
+    from ..acp.bridge import serve_editor
+
+    out, into = (trio.lowlevel.FdStream(os.dup(file.fileno())) for file in (sys.stdout, sys.stdin))
+    async with trio.StapledStream(out, into) as stream:
+        await serve_editor(client, stream)
 
 
 @click.command()

@@ -12,6 +12,11 @@ from ...protocol.values import SavedRule
 from ..output import print_json, print_table, say
 from .common import confirm, connected, here, json_option, yes_option
 
+NO_MODELS = (
+    "No models. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+    "or name a local one: greenroom run -m ollama/MODEL"
+)
+
 
 @click.command()
 @click.argument("part", required=False)
@@ -29,11 +34,7 @@ async def models(client: Client, part: str | None, as_json: bool) -> None:
     elif usable:
         say(f"No model's name has {part!r} in it.", err=True)
     else:
-        say(
-            "No models. Set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, "
-            "or name a local one: greenroom run -m ollama/MODEL",
-            err=True,
-        )
+        say(NO_MODELS, err=True)
 
 
 def _name(model: ModelInfo) -> str:

@@ -1,7 +1,5 @@
 """`greenroom run`: one prompt, seen through to its answer."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +11,13 @@ from ...actors.client.asks import UNATTENDED, Decision, Responder
 from ...actors.client.client import Client
 from ...actors.client.errors import RunError
 from ...actors.client.session import Session, decode_answer
-from ...actors.client.turn import see_through
+from ...actors.client.turn import OnEvent, call_off, see_through
 from ...actors.client.ungrouped import ungrouped
 from ...protocol import codec
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
-from ...protocol.errors import ConflictError, MessageNotFoundError
-from ...protocol.events import Event, PermissionAsked
+from ...protocol.events import PermissionAsked
 from ...protocol.text import headline
 from ...protocol.values import Admitted, ModelRef
 from ..activity import Narrator
@@ -110,8 +107,8 @@ async def _run(client: Client, text: str, options: Options) -> None:
         print_json(receipt) if options.as_json else say(session.id)
         return
     whole_only = options.quiet or options.schema is not None
-    narrator = Narrator(answer=not whole_only)
-    on_event = print_json if options.as_json else None if options.quiet else narrator.show
+    narrator = Narrator(answer=not whole_only, activity=not options.quiet)
+    on_event = print_json if options.as_json else narrator.show
     try:
         answer = await _until_ctrl_c(receipt, _responder(client, narrator, options.yes), on_event)
     finally:
@@ -159,9 +156,7 @@ def _responder(client: Client, narrator: Narrator, yes: bool) -> Responder:
     return Responder(client, "allow" if yes else interviewer.permission, interviewer.questions)
 
 
-async def _until_ctrl_c(
-    receipt: Admitted, responder: Responder, on_event: Callable[[Event], None] | None
-) -> str:
+async def _until_ctrl_c(receipt: Admitted, responder: Responder, on_event: OnEvent | None) -> str:
     """Follow in a child task, so that after Ctrl-C the run's last events are still printed."""
     send, ending = trio.open_memory_channel[str | Exception](1)
 
@@ -177,18 +172,11 @@ async def _until_ctrl_c(
             try:
                 result = await ending.receive()
             except KeyboardInterrupt:
-                await _call_off(responder.client, receipt)
+                await call_off(responder.client, receipt)
                 await ending.receive()
                 raise
     if isinstance(result, BrokenPipeError):
-        await _call_off(responder.client, receipt)
+        await call_off(responder.client, receipt)
     if isinstance(result, Exception):
         raise result
     return result
-
-
-async def _call_off(client: Client, receipt: Admitted) -> None:
-    """Withdraw the prompt if it still waits, which spares the work ahead of it. Else interrupt."""
-    with suppress(ConflictError, MessageNotFoundError):
-        return await client.call(ops.INBOX_CANCEL, p.OneMessage(receipt.session_id, receipt.id))
-    await client.session(receipt.session_id).interrupt()
