@@ -152,7 +152,7 @@ def _client_methods(shapes: _Shapes, lent_result: JsonObject) -> list[JsonObject
         _call(
             "subscription.ended",
             "The daemon has ended a subscription.",
-            _object(subscription=subscription, error=_reference("Error")),
+            _object(subscription=subscription, reason=schema_of(str), error=_reference("Error")),
         ),
         _call("tool.call", "The model calls a tool that you lent.", shapes.record(CallLentTool))
         | {"result": {"name": "result", "schema": lent_result}},

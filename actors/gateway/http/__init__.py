@@ -1,0 +1,1 @@
+"""The table of operations over HTTP, with server-sent events for subscriptions."""
