@@ -1,13 +1,17 @@
 """Starting and ending the terminal UI."""
 
+import contextlib
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from textual.app import App
+from textual.worker import WorkerFailed
 
-from ...protocol.errors import SetupError
+from ...protocol.errors import UnknownError
 from ...protocol.home import Home
+from ...protocol.text import headline
 from ...protocol.values import ModelRef
 from ..terminal import printable
 from .desk import Desk
@@ -16,8 +20,10 @@ from .screen import MainScreen
 from .theme import PALETTES, widget_theme
 
 
-class GreenroomApp(App[None]):
-    CSS_PATH = "style.tcss"
+class GreenroomApp(App[None], inherit_bindings=False):
+    """`fault` is the bug that ended it, if one did."""
+
+    CSS_PATH = Path(__file__).with_name("style.tcss")
     TITLE = "greenroom"
     ENABLE_COMMAND_PALETTE = False
 
@@ -32,6 +38,7 @@ class GreenroomApp(App[None]):
     ) -> None:
         super().__init__()
         self.desk = Desk(self, link, home, directory, model, agent)
+        self.fault: BaseException | None = None
         self._asked_for = session_id, model, agent
         for shade in PALETTES:
             self.register_theme(widget_theme(shade))
@@ -50,12 +57,17 @@ class GreenroomApp(App[None]):
     ) -> None:
         conversation = self.desk.conversation
         if session_id:
-            await conversation.attach(session_id)
+            await conversation.open(session_id)
             if model and model != conversation.model:
                 await conversation.switch_model(model)
             if agent and agent != conversation.agent:
                 await conversation.switch_agent(agent)
         await self.desk.reload_offer()
+
+    def _handle_exception(self, error: Exception) -> None:
+        # Textual would print a traceback with every local variable, and some of those hold keys.
+        self.fault = self.fault or (error.error if isinstance(error, WorkerFailed) else error)
+        self.panic()
 
     def farewell(self) -> str:
         """Keep the draft, and say what is left unsent and how to come back."""
@@ -72,11 +84,14 @@ class GreenroomApp(App[None]):
 def run_tui(
     directory: Path, session_id: str | None, model: ModelRef | None, agent: str | None
 ) -> int:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise SetupError('The UI needs a terminal. In a script, use: greenroom run "PROMPT"')
     home = Home.find(os.environ)
     with open_link(home) as link:
         app = GreenroomApp(link, home, directory, session_id, model, agent)
         app.run()
     sys.stdout.write(app.farewell())
-    return app.return_code or 0
+    if app.fault:
+        log_file = home.logs / "ui.log"
+        with contextlib.suppress(OSError):
+            log_file.write_text("".join(traceback.format_exception(app.fault)), errors="replace")
+        raise UnknownError(f"The UI failed with {headline(repr(app.fault))}. Details: {log_file}")
+    return 0

@@ -45,6 +45,7 @@ class Conversation:
         self._ids = Ids()
         self.id = self._ids.new("ses")
         self.view: View | None = None
+        self.opening = False
         self.subagents: dict[str, View] = {}
         self.outbox: dict[str, Pending] = {}
         self._followers: dict[str, Worker[None]] = {}
@@ -78,7 +79,17 @@ class Conversation:
         waiting = [item for item in known.values() if not (view and view.transcript.get(item.id))]
         return sorted(waiting, key=lambda item: (item.delivery == "queue", not item.admitted))
 
-    async def attach(self, session_id: str) -> None:
+    async def open(self, session_id: str) -> None:
+        """Turn to an existing session. What is typed meanwhile waits, and goes to it."""
+        self.opening = True
+        try:
+            async with self._in_order:
+                await self._attach(session_id)
+        finally:
+            self.opening = False
+            self._changed()
+
+    async def _attach(self, session_id: str) -> None:
         view = await self._load(session_id)
         self.id, self.view = session_id, view
         if not self._closed:
@@ -159,7 +170,7 @@ class Conversation:
         if not self.view:
             request = p.CreateSession(self.id, self._agent, self._model, location=self.location)
             await self._link.call(ops.CREATE, request)
-            await self.attach(self.id)
+            await self._attach(self.id)
         assert self.view
         return self.view
 

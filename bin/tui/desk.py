@@ -82,7 +82,7 @@ class Desk:
 
     async def open(self, session_id: str) -> None:
         conversation = self._conversation(self.conversation.directory, None, None)
-        await conversation.attach(session_id)
+        await conversation.open(session_id)
         self._turn_to(conversation)
 
     def start_afresh(self) -> None:
@@ -115,8 +115,9 @@ class Desk:
             except GreenroomError:  # The status line says when the daemon is away.
                 active = self.active
             waited = {id for id, state in self.active.items() if state.waiting}
-            self.active = active
-            self.changed()
+            if active != self.active:
+                self.active = active
+                self.changed()
             if {id for id, state in self.others().items() if state.waiting} - waited:
                 self.app.bell()
                 self.tell("Another session needs an answer. Ctrl+S lists them.")

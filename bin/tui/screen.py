@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -31,9 +32,11 @@ from .widgets.scroller import Scroller
 FRAME_S = 1 / 30
 SPINNER_S = 0.1
 SECOND_PRESS_S = 2
+LINES_AROUND_AN_ASK = 16
+"""What the title, the editor and the options need. It is the body of a request that scrolls."""
 
 
-class MainScreen(Screen[None]):
+class MainScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = "Editor"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "interrupt"),
@@ -42,8 +45,8 @@ class MainScreen(Screen[None]):
         Binding("pagedown", "page(1)", priority=True),
         Binding("ctrl+home", "start"),
         Binding("ctrl+end", "end"),
-        Binding("ctrl+c", "clear_or_close", priority=True),
-        Binding("ctrl+d", "close_if_empty", priority=True),
+        Binding("ctrl+c", "close_on_second_press"),
+        Binding("ctrl+d", "app.quit"),
         *(Binding(c.key, f"command({c.name!r})", priority=True) for c in COMMANDS if c.key),
     ]
 
@@ -51,12 +54,13 @@ class MainScreen(Screen[None]):
         super().__init__()
         self.desk = desk
         self.transcript = Scroller(follows=True, id="transcript")
-        self.editor = Editor(desk.memory, partial(suggest, desk))
+        self.editor = Editor(desk.memory, partial(suggest, desk), self._offer_to_panel)
         self.panel: AskPanel | None = None
         self._bars = {
             name: Scroller(id=name) for name in ("title", "todos", "activity", "inbox", "status")
         }
         self._asks = Vertical(id="asks")
+        self._draft_set_aside = False
         self._drawn_session = desk.conversation.id
         self._frame_due = False
         self._last_frame = self._last_ctrl_c = -float("inf")
@@ -97,9 +101,25 @@ class MainScreen(Screen[None]):
         self._bars["status"].show(bars.status_line(self._status()))
         self._draw_activity()
         self.editor.has_pending = any(item.admitted for item in pending)
-        self.editor.placeholder = (
-            "Enter steers this run · Tab queues for afterwards" if running else "Ask for anything"
-        )
+        self._label_editor()
+
+    def _label_editor(self) -> None:
+        editor, panel, view = self.editor, self.panel, self.desk.conversation.view
+        words = bool(panel and panel.wants_words)
+        if words:
+            editor.placeholder = "Enter answers · Esc goes back to the options"
+        elif panel:
+            editor.placeholder = "Answer above"
+        elif view and view.activity:
+            editor.placeholder = "Enter steers this run · Tab queues for afterwards"
+        else:
+            editor.placeholder = "Ask for anything"
+        editor.border_title = panel.WORDS_WANTED if panel and words else ""
+        waits = panel and not words and not self._panel_has_keys
+        editor.border_subtitle = "shift+tab to answer" if waits else ""
+        editor.set_class(self._panel_has_keys, "aside")
+        if panel:
+            panel.set_class(self._panel_has_keys, "in-hand")
 
     def _transcript_blocks(self) -> list[Block]:
         desk, conversation = self.desk, self.desk.conversation
@@ -110,6 +130,8 @@ class MainScreen(Screen[None]):
                 desk.spawn(conversation.load_older())
             if blocks or view.activity:
                 return blocks
+        elif conversation.opening:
+            return []
         has_model = desk.offer.model(conversation.model, conversation.agent) is not None
         return welcome(desk.offer, has_model, short_path(str(desk.home.config_file), Path.home()))
 
@@ -140,38 +162,68 @@ class MainScreen(Screen[None]):
         self._bars["activity"].show(line)
 
     async def _show_ask(self) -> None:
-        """Show the oldest open ask. It takes the keyboard only from an empty editor."""
+        """Show the oldest open ask."""
         view = self.desk.conversation.view
         ask = next(iter(view.asks.values()), None) if view else None
         old = self.panel
         if ask == (old.ask if old else None):
             return
-        self.panel = ask and panel_for(ask, self.desk.conversation.id)
+        self.panel, self._draft_set_aside = ask and panel_for(ask, self.desk.conversation.id), False
         if old:
-            self._focus_on(self.editor)
             await old.remove()
         if self.panel:
-            self.app.bell()
+            self.desk.app.bell()
+            self.on_resize()
             await self._asks.mount(self.panel)
-            self._focus_on(self.editor if self.editor.text else self.panel)
 
-    def _focus_on(self, widget: Editor | AskPanel) -> None:
-        self.editor.display = widget is self.editor or bool(self.editor.text)
-        self.editor.border_subtitle = (
-            "shift+tab to answer" if self.panel and self.editor.text else ""
-        )
-        self.set_focus(widget)
+    @property
+    def _panel_has_keys(self) -> bool:
+        """An ask never takes the keyboard from a draft, unless the user sets that aside."""
+        if not self.panel or self.panel.wants_words:
+            return False
+        return self._draft_set_aside or not self.editor.text
+
+    def _offer_to_panel(self, event: events.Key) -> bool:
+        if not (panel := self.panel):
+            return False
+        if self._panel_has_keys:
+            if panel.press(event.key, event.character):
+                return True
+            self._draft_set_aside &= not event.is_printable
+        elif panel.wants_words and event.key == "escape":
+            self._draft_set_aside = True
+            panel.want_words(False)
+            return True
+        elif panel.wants_words and event.key in ("enter", "tab"):
+            if self.editor.text.strip():
+                panel.want_words(False)
+                panel.written(self.editor.take().strip())
+            return True
+        elif event.key == "enter":
+            panel.disarm()  # This one sends the draft. A second must not approve.
+        return False
+
+    def on_resize(self) -> None:
+        if self.panel:
+            self.panel.body.styles.max_height = max(self.size.height - LINES_AROUND_AN_ASK, 2)
+
+    def on_screen_resume(self) -> None:
+        if self.panel:
+            self.panel.disarm()
+
+    def on_text_area_changed(self) -> None:
+        self._label_editor()
+
+    def on_ask_panel_changed(self) -> None:
+        self._label_editor()
 
     def on_editor_submitted(self, event: Editor.Submitted) -> None:
-        conversation = self.desk.conversation
         self.transcript.to_end()
         if event.text.strip():
             self.desk.spawn(submit(self.desk, event.text, event.delivery), typed=event.text)
         elif self.editor.has_pending and event.delivery == "steer":
-            request = p.WithEnv(conversation.id, env=dict(os.environ))
+            request = p.WithEnv(self.desk.conversation.id, env=dict(os.environ))
             self.desk.spawn(self.desk.link.call(ops.RESUME, request))
-        if self.panel:
-            self._focus_on(self.panel)
 
     def on_editor_wants_pending(self) -> None:
         if (view := self.desk.conversation.view) and view.inbox:
@@ -207,7 +259,7 @@ class MainScreen(Screen[None]):
 
     def on_text_selected(self) -> None:
         if text := self.get_selected_text():
-            self.app.copy_to_clipboard(text)
+            self.desk.app.copy_to_clipboard(text)
             self.desk.tell("Copied.")
 
     def action_command(self, name: str) -> None:
@@ -218,17 +270,19 @@ class MainScreen(Screen[None]):
         if conversation.view and conversation.view.activity:
             self.desk.spawn(self.desk.link.call(ops.INTERRUPT, p.InSession(conversation.id)))
         self.clear_selection()
-        self.app.clear_notifications()
+        self.desk.app.clear_notifications()
 
     def action_alternate(self) -> None:
         if self.panel:
-            self._focus_on(self.panel if self.editor.has_focus else self.editor)
+            self._draft_set_aside = not self._draft_set_aside
+            self._label_editor()
         else:
             self.desk.spawn(settings.next_agent(self.desk))
 
     def action_page(self, pages: int) -> None:
-        body = self.panel.body if self.panel and self.panel.has_focus_within else None
-        (body if body and body.can_move(pages) else self.transcript).page(pages)
+        body = self.panel.body if self.panel else None
+        returning = pages > 0 and self.transcript.more_below
+        (body if body and body.can_move(pages) and not returning else self.transcript).page(pages)
 
     def action_start(self) -> None:
         self.transcript.to_start()
@@ -237,19 +291,11 @@ class MainScreen(Screen[None]):
         self.transcript.to_end()
 
     def action_edit_outside(self) -> None:
-        self.editor.put(edit_outside(self.app, self.editor.text))
+        self.editor.put(edit_outside(self.desk.app, self.editor.text))
 
-    def action_clear_or_close(self) -> None:
-        if self.editor.text:
-            self.editor.take()
-        elif time.monotonic() - self._last_ctrl_c < SECOND_PRESS_S:
-            self.app.exit()
+    def action_close_on_second_press(self) -> None:
+        if time.monotonic() - self._last_ctrl_c < SECOND_PRESS_S:
+            self.desk.app.exit()
         else:
             self._last_ctrl_c = time.monotonic()
             self.desk.tell("Ctrl+C again closes this, and the work goes on. Esc interrupts it.")
-
-    def action_close_if_empty(self) -> None:
-        if self.editor.text:
-            self.editor.action_delete_right()
-        else:
-            self.app.exit()

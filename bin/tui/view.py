@@ -65,6 +65,7 @@ class View:
         self.children: dict[tuple[str, str], str] = {}
         self.progress: dict[str, str] = {}
         self.deleted = False
+        self._untracked: set[str] = set()
 
     def apply(self, event: Event) -> None:
         if isinstance(event.body, e.Ask | e.Answer):
@@ -169,8 +170,9 @@ class View:
                 self.children[step_id, call_id] = child_id
             case e.ShellEnded(id):
                 self.progress.pop(id, None)
-            case e.FilesChanged(untracked=str(untracked)):
-                self._note(f"Undo will not cover everything: {untracked}", "warning")
+            case e.FilesChanged(untracked=str(untracked)) if untracked not in self._untracked:
+                self._untracked.add(untracked)  # In a huge tree, every command says the same.
+                self._note(untracked, "warning")
             case e.ContentRefused(content, message):
                 self._note(f"The provider refused the {content}: {message}", "warning")
             case _:

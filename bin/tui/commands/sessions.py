@@ -1,5 +1,6 @@
 """Commands that move between sessions, or change the history of one."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -8,11 +9,10 @@ from ....protocol import params as p
 from ....protocol.errors import InvalidRequestError
 from ....protocol.ids import wall_clock_ms
 from ....protocol.messages import UserMessage
-from ....protocol.text import headline
 from ....protocol.values import SessionInfo
 from ..desk import Desk
 from ..drawing.figures import age
-from ..drawing.pages import file_diffs, revert_blocks
+from ..drawing.pages import file_diffs, redo_blocks, undo_blocks
 from ..view import Pending
 from ..widgets.dialogs import Choice, Pager, Picker, among
 
@@ -81,7 +81,7 @@ async def fork(desk: Desk, _: str) -> None:
     messages = view.messages()
     last = messages[-1].id if view.info.revert and messages else None
     choices: list[Choice[tuple[str | None, str]]] = [Choice((last, ""), "The whole session")]
-    for before, message in reversed(list(zip(messages, messages[1:], strict=False))):
+    for before, message in reversed(list(itertools.pairwise(messages))):
         if isinstance(message, UserMessage):
             choices.append(Choice((before.id, message.text), f"Before: {message.text}"))
     if point := await desk.show(Picker("Fork", among(choices), verb="fork")):
@@ -122,16 +122,16 @@ async def _undo_from(desk: Desk, prompt: UserMessage) -> None:
     session_id = desk.conversation.id
     request = p.StageRevert(session_id, prompt.id, inclusive=True, preview=True)
     preview = (await desk.link.call(ops.REVERT_STAGE, request)).data
-    lead = f"Takes back “{headline(prompt.text)}” and all that followed."
-    if await desk.show(Pager("Undo", revert_blocks(lead, preview), verb="undo")):
+    if await desk.show(Pager("Undo", undo_blocks(prompt.text, preview), verb="undo")):
         await desk.link.call(ops.REVERT_STAGE, p.StageRevert(session_id, prompt.id, inclusive=True))
-        desk.give_back(prompt.text)
+        # Not into the editor, where a typed /redo would become part of it and be sent.
+        desk.memory.remember(prompt.text)
+        desk.tell("Undone. ↑ brings the prompt back to edit.")
 
 
 async def redo(desk: Desk, _: str) -> None:
     info = desk.view().info
     if not info.revert:
         raise InvalidRequestError("There is nothing to redo.")
-    lead = "Brings the undone messages back, and reverses the undo below."
-    if await desk.show(Pager("Redo", revert_blocks(lead, info.revert), verb="redo")):
+    if await desk.show(Pager("Redo", redo_blocks(info.revert), verb="redo")):
         await desk.link.call(ops.REVERT_CLEAR, p.InSession(info.id))

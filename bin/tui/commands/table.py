@@ -56,7 +56,7 @@ COMMANDS = (
     Command("sessions", "Search and open sessions", sessions.sessions, "ctrl+s"),
     Command("model", "Choose the model", settings.model),
     Command("agent", "Choose the agent", settings.agent),
-    Command("inbox", "Edit or withdraw pending prompts", sessions.inbox, "ctrl+b"),
+    Command("inbox", "Edit or withdraw pending prompts", sessions.inbox, "ctrl+q"),
     Command("diff", "Show what this session changed", sessions.diff),
     Command("undo", "Take back the last prompt and its changes", sessions.undo),
     Command("redo", "Bring back what was undone", sessions.redo),

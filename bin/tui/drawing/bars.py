@@ -77,7 +77,7 @@ def inbox_blocks(pending: Sequence[Pending], running: bool) -> list[Block]:
         blocks.append(line(item.id, (label, text), ((when, "muted"),)))
     if blocks:
         more = f"{len(pending) - len(blocks)} more · " * (len(pending) > len(blocks))
-        keys = "↑ edit · ctrl+b withdraw or edit any" + " · enter sends them" * (not running)
+        keys = "↑ edit · ctrl+q withdraw or edit any" + " · enter sends them" * (not running)
         blocks.append(line("keys", ((f"{'':9}{more}{keys}", "muted"),)))
     return blocks
 

@@ -1,6 +1,5 @@
 """A tool call as a card: one line that says what it is, and a glimpse of what came of it."""
 
-import re
 from typing import Any
 
 import attrs
@@ -17,7 +16,6 @@ from .figures import count, counted, duration
 
 GLIMPSE_LINES = 5
 GLIMPSE_DIFF_ROWS = 12
-_ESCAPES_OF_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @attrs.frozen
@@ -78,7 +76,7 @@ def card_blocks(key: str, call: m.ToolPart, opened: bool, directory: str) -> lis
 
 def output_blocks(key: str, output: str, opened: bool, style: str = "muted") -> list[Block]:
     """Show all of a tool's output, or only its last lines."""
-    output = _ESCAPES_OF_COLOUR.sub("", output).strip("\n").rstrip()
+    output = output.strip("\n").rstrip()
     if not output:
         return []
     if opened:

@@ -1,6 +1,7 @@
 """Highlighted source code and coloured diffs."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -17,6 +18,7 @@ from .blocks import Block, Gutter, pieces, plain
 
 ROWS_PER_BLOCK = 20
 _HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_OPPOSITE = {"+": "-", "-": "+", " ": " "}
 _TOKEN_STYLES = (
     (Token.Comment, "code.comment"),
     (Token.Keyword, "code.keyword"),
@@ -61,8 +63,8 @@ class Row(NamedTuple):
     language: str = ""
 
 
-def diff_rows(patch: str) -> list[Row]:
-    """Number the lines of a unified diff. Files are named if there are several."""
+def diff_rows(patch: str, backwards: bool = False) -> list[Row]:
+    """Number the lines of a unified diff, or of its reverse. Several files are each named."""
     rows: list[Row] = []
     names: list[Row] = []
     old = new = old_left = new_left = 0
@@ -71,7 +73,8 @@ def diff_rows(patch: str) -> list[Row]:
         sign, text = line[:1] or " ", line[1:].removesuffix("\r")
         # Only the counts tell a removed "-- comment" from the header of the next file.
         if (old_left > 0 or new_left > 0) and sign in "+- ":
-            rows.append(Row(sign, old if sign == "-" else new, text, language))
+            number = old if sign == "-" or (sign == " " and backwards) else new
+            rows.append(Row(_OPPOSITE[sign] if backwards else sign, number, text, language))
             if sign != "+":
                 old, old_left = old + 1, old_left - 1
             if sign != "-":
@@ -89,6 +92,9 @@ def diff_rows(patch: str) -> list[Row]:
             rows.append(names[-1])
         elif line:
             rows.append(Row("@", None, line))
+    if backwards:  # What goes is shown above what comes.
+        runs = itertools.groupby(rows, lambda row: row.sign in "+-")
+        rows = [row for _, run in runs for row in sorted(run, key=lambda row: row.sign == "+")]
     return [row for row in rows if row is not names[0]] if len(names) == 1 else rows
 
 

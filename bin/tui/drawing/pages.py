@@ -8,6 +8,7 @@ from ....protocol import codec
 from ....protocol.catalog import McpServerInfo
 from ....protocol.events import PermissionAsked
 from ....protocol.results import TaskNode
+from ....protocol.text import headline
 from ....protocol.values import FileDiff, RevertState
 from ..offer import Offer
 from .bars import line
@@ -90,32 +91,46 @@ def welcome(offer: Offer, has_model: bool, config_file: str) -> list[Block]:
     return blocks
 
 
-def file_diffs(files: Sequence[FileDiff]) -> list[Block]:
-    """List the files, and then show each one's changes."""
-    blocks = [Block(f"file{at}", _draw_file, (file,)) for at, file in enumerate(files)]
+def file_diffs(files: Sequence[FileDiff], backwards: bool = False) -> list[Block]:
+    """List the files, and then show each one's changes, or what reversing them would do."""
+    blocks = [Block(f"file{at}", _draw_file, (file, backwards)) for at, file in enumerate(files)]
     for at, file in enumerate(files):
         if len(files) > 1:
             blocks.append(say(f"name{at}", file.path, "bold"))
-        blocks += diff_blocks(f"file{at}", diff_rows(file.patch))
+        blocks += diff_blocks(f"file{at}", diff_rows(file.patch, backwards))
     return blocks
 
 
-def _draw_file(file: FileDiff) -> Text:
-    counts = change_counts(file.additions, file.deletions)
-    return Text.assemble(plain(f"{file.status:9}", "muted"), plain(file.path), " ", counts)
+def _draw_file(file: FileDiff, backwards: bool) -> Text:
+    status, counts = file.status, change_counts(file.additions, file.deletions)
+    if backwards:
+        status = {"added": "deleted", "deleted": "added"}.get(status, status)
+        counts = change_counts(file.deletions, file.additions)
+    return Text.assemble(plain(f"{status:9}", "muted"), plain(file.path), " ", counts)
 
 
-def revert_blocks(lead: str, revert: RevertState) -> list[Block]:
-    blocks = [Block("lead", plain, (lead,))]
+def undo_blocks(prompt: str, revert: RevertState) -> list[Block]:
+    """Put first what the undo will not do."""
+    blocks = [Block("lead", plain, (f"Takes back “{headline(prompt)}” and all that followed.",))]
     if revert.conflicts:
         blocks.append(say("conflicts", "These files are left as they are:", "warning"))
-        blocks += pair_blocks("conflict", [(c.path, c.reason) for c in revert.conflicts])
-    files = f"The undo changes {counted(len(revert.files), 'file')}:"
-    return [
-        *blocks,
-        say("files", files if revert.files else "No file changes.", "bold"),
-        *file_diffs(revert.files),
-    ]
+        blocks += [
+            Block(f"conflict{at}", marked, ("  ", f"{conflict.path}: {conflict.reason}"))
+            for at, conflict in enumerate(revert.conflicts)
+        ]
+    for at, text in enumerate(revert.untracked):
+        blocks.append(Block(f"untracked{at}", marked, ("! ", text, "warning"), gap=not at))
+    return [*blocks, _files_heading(revert), *file_diffs(revert.files)]
+
+
+def redo_blocks(revert: RevertState) -> list[Block]:
+    lead = Block("lead", plain, ("Brings back the messages that were undone.",))
+    return [lead, _files_heading(revert), *file_diffs(revert.files, backwards=True)]
+
+
+def _files_heading(revert: RevertState) -> Block:
+    files = counted(len(revert.files), "file")
+    return say("files", f"It changes {files}:" if revert.files else "It changes no file.", "bold")
 
 
 def permission_blocks(ask: PermissionAsked) -> list[Block]:

@@ -1,14 +1,17 @@
-"""The panels in which the user answers a request for permission, or the model's questions."""
+"""The panels in which the user answers a request for permission, or the model's questions.
+
+A panel never has the focus. The editor offers it each key, so keys keep the order they were typed
+in. No letter answers: a sentence begun without looking up cannot grant anything.
+"""
 
 import time
 from collections.abc import Sequence
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Input, OptionList
+from textual.widgets import OptionList
 
 from ....protocol import params as p
 from ....protocol.events import Ask, PermissionAsked, QuestionAsked
@@ -19,7 +22,8 @@ from .scroller import Scroller
 
 ARMING_S = 0.35
 """A key that comes sooner than this after a panel appears was meant for something else."""
-SAVE_LABEL_MAX = 100
+SAVE_LABEL_MAX = 40
+_KEY_NAMES = {"escape": "esc", "left": "←", "right": "→"}
 _HEADINGS = {
     "bash": "Run this command?",
     "edit": "Make this change?",
@@ -38,29 +42,35 @@ class Answered(Message):
         self.reply = reply
 
 
-class AskPanel(Vertical, can_focus=True):
-    """What is asked, options with a key each, and a line for an answer in the user's own words."""
+class AskPanel(Vertical):
+    """What is asked, and options with a key each.
+
+    While it `wants_words`, what is sent from the editor is the answer and not a prompt.
+    """
+
+    WORDS_WANTED = ""
+
+    class Changed(Message):
+        """`wants_words` has been turned on or off."""
 
     def __init__(self, ask: Ask, from_subagent: bool) -> None:
         super().__init__()
         self.ask = ask
         self.body = Scroller()
+        self.wants_words = False
         self._prefix = "Subagent: " * from_subagent
-        self._options, self._words = OptionList(), Input(compact=True)
-        self._options.can_focus = self._words.display = False
+        self._options = OptionList()
+        self._options.can_focus = False
         self._keys: Sequence[str] = ()
-        self._armed_at = time.monotonic() + ARMING_S
+        self.disarm()
 
     def compose(self) -> ComposeResult:
-        yield from (self.body, self._options, self._words)
+        yield from (self.body, self._options)
 
     def chosen(self, key: str) -> None:
         raise NotImplementedError
 
     def written(self, words: str) -> None:
-        raise NotImplementedError
-
-    def declined(self) -> None:
         raise NotImplementedError
 
     def present(
@@ -70,112 +80,111 @@ class AskPanel(Vertical, can_focus=True):
         options: Sequence[tuple[str, Content]],
         at: int = 0,
     ) -> None:
-        self.border_title = literal(self._prefix + heading)
+        self.border_title = literal(self._prefix + " ".join(heading.split()))
         self.body.show(body)
         self._keys = [key for key, _ in options]
-        self._options.set_options(literal(f"{key}  ", "$accent") + label for key, label in options)
+        self._options.set_options(
+            literal(f"{_KEY_NAMES.get(key, key):>3}  ", "$accent") + label for key, label in options
+        )
         self._options.highlighted = at
-        # The options always stay on the screen. It is the body that scrolls.
-        self.body.styles.max_height = max(self.app.size.height - min(len(options), 8) - 11, 3)
 
-    def ask_for_words(self, placeholder: str) -> None:
-        self._words.placeholder, self._words.display = placeholder, True
-        self._words.focus()
+    def disarm(self) -> None:
+        self._armed_at = time.monotonic() + ARMING_S
 
-    def on_key(self, event: events.Key) -> None:
-        if self._words.has_focus:
-            if event.key != "escape":
-                return
-            self._put_words_away()
-        elif event.key in ("up", "down"):
-            step = 1 if event.key == "down" else -1
-            self._options.highlighted = ((self._options.highlighted or 0) + step) % len(self._keys)
-        elif time.monotonic() < self._armed_at:
-            self._armed_at = time.monotonic() + ARMING_S  # Still typing.
-        elif event.key == "escape":
-            self.declined()
-        elif event.key == "enter":
-            self.chosen(self._keys[self._options.highlighted or 0])
-        elif event.key in self._keys:
-            self.chosen(event.key)
+    def want_words(self, wanted: bool) -> None:
+        self.wants_words = wanted
+        self.post_message(self.Changed())
+
+    def press(self, key: str, character: str | None) -> bool:
+        """Act on a key. Return False if it is not one of the panel's."""
+        at = self._options.highlighted or 0
+        if key in ("up", "down") and self._keys:
+            self._options.highlighted = (at + (1 if key == "down" else -1)) % len(self._keys)
+        elif key != "enter" and key not in self._keys:
+            return False
+        elif time.monotonic() < self._armed_at or not self._keys:
+            self.disarm()  # A key that is held down never gets through.
         else:
-            return
-        event.stop()
+            self._choose(self._keys[at] if key == "enter" else key)
+        return True
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         event.stop()
-        self.chosen(self._keys[event.option_index])
-
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if words := event.value.strip():
-            self._words.clear()
-            self._put_words_away()
-            self.written(words)
+        self._choose(self._keys[event.option_index])
 
     def on_scroller_moved(self) -> None:
         self.border_subtitle = literal("↓ there is more · pgdn" * self.body.more_below)
 
-    def _put_words_away(self) -> None:
-        self.focus()
-        self._words.display = False
+    def _choose(self, key: str) -> None:
+        if key == "tab":
+            self.want_words(True)
+        else:
+            self.chosen(key)
 
 
 class PermissionPanel(AskPanel):
+    """A number always means the same, even where the option before it is missing."""
+
+    WORDS_WANTED = "No. What should it do instead?"
     ask: PermissionAsked
 
     def on_mount(self) -> None:
         ask, body = self.ask, permission_blocks(self.ask)
-        options = [("y", literal("Yes, once"))]
+        options = [("1", literal("Yes, once"))]
         if saved := ", ".join(ask.save):
             if len(saved) > SAVE_LABEL_MAX or "\n" in saved:
                 body += text_blocks("save", "\n".join(("Always would allow:", *ask.save)), gap=True)
                 saved = "what is listed above"
-            options.append(
-                ("a", literal("Always in this project: ") + literal(saved, "$secondary"))
-            )
+            always = literal("Yes, always in this project: ") + literal(saved, "$secondary")
+            options.append(("2", always))
         if ask.action in ("bash", "edit"):
-            options.append(("s", literal("Allow edits and commands for this session")))
-        options += [("t", literal("No, and tell it why")), ("n", literal("No, and stop (esc)"))]
+            options.append(("3", literal("Yes, and allow all edits and commands in this session")))
+        options.append(("tab", literal("No, and say what to do instead")))
+        options.append(("escape", literal("No, and stop")))
         self.present(_HEADINGS.get(ask.action) or f"Allow {ask.action}?", body, options)
 
     def chosen(self, key: str) -> None:
-        if key == "t":
-            self.ask_for_words("What should it do instead?")
-        elif key == "s":
+        if key == "3":
             self.post_message(Answered(None))
-        elif key == "n":
-            self.declined()
         else:
-            reply = "always" if key == "a" else "once"
+            reply = "once" if key == "1" else "always" if key == "2" else "reject"
             self.post_message(Answered(p.ReplyPermission(self.ask.session_id, self.ask.id, reply)))
 
     def written(self, words: str) -> None:
-        reply = p.ReplyPermission(self.ask.session_id, self.ask.id, "reject", words or None)
+        reply = p.ReplyPermission(self.ask.session_id, self.ask.id, "reject", words)
         self.post_message(Answered(reply))
-
-    def declined(self) -> None:
-        self.written("")
 
 
 class QuestionPanel(AskPanel):
     """Asks one question at a time, and sends the answers together."""
 
+    WORDS_WANTED = "Your own answer"
     ask: QuestionAsked
 
-    def on_mount(self) -> None:
+    def __init__(self, ask: Ask, from_subagent: bool) -> None:
+        super().__init__(ask, from_subagent)
         self._answers: list[tuple[str, ...]] = []
         self._ticked: list[str] = []
+
+    def on_mount(self) -> None:
         self._show()
+
+    def press(self, key: str, character: str | None) -> bool:
+        if super().press("enter" if key == "space" else key, character):
+            return True
+        if character and character.isalnum() and time.monotonic() >= self._armed_at:
+            self.want_words(True)  # Whoever starts to type under a question is answering it.
+        return False
 
     def chosen(self, key: str) -> None:
         question = self.ask.questions[len(self._answers)]
-        if key == "t":
-            self.ask_for_words("Your answer")
-        elif key == "b":
+        if key == "escape":
+            self.post_message(Answered(p.OneAsk(self.ask.session_id, self.ask.id)))
+        elif key == "left":
             self._answers.pop()
             self._ticked = []
             self._show()
-        elif key == "d":
+        elif key == "right":
             self._answer()
         elif question.multiple:
             label = question.options[int(key) - 1].label
@@ -186,9 +195,6 @@ class QuestionPanel(AskPanel):
 
     def written(self, words: str) -> None:
         self._answer(words)
-
-    def declined(self) -> None:
-        self.post_message(Answered(p.OneAsk(self.ask.session_id, self.ask.id)))
 
     def _answer(self, *more: str) -> None:
         answers = (*self._answers, (*self._ticked, *more))
@@ -206,11 +212,12 @@ class QuestionPanel(AskPanel):
             box = ("[x] " if option.label in self._ticked else "[ ] ") if question.multiple else ""
             label = literal(f"{box}{option.label}  ") + literal(option.description, "$muted")
             options.append((str(number), label))
-        options.append(("t", literal("Type your own answer")))
         if question.multiple:
-            options.append(("d", literal("Done")))
+            options.append(("right", literal("Done")))
+        options.append(("tab", literal("Type your own answer")))
         if done:
-            options.append(("b", literal("Back")))
+            options.append(("left", literal("Back")))
+        options.append(("escape", literal("Do not answer, and stop")))
         place = f" ({done + 1} of {len(questions)})" * (len(questions) > 1)
         body = text_blocks("question", question.question, plain, "bold")
         self.present(question.header + place, body, options, at)

@@ -145,7 +145,7 @@ class Picker(ModalScreen[T | None]):
             values = [choice.value for choice in choices]
             kept = at is not None and self._choices[at].value in values
             index = values.index(self._choices[at].value) if at is not None and kept else 0
-            self._list.set_options(choice_rows(choices, min(self.app.size.width, 110) // 2))
+            self._list.set_options(choice_rows(choices, min(self.size.width, 110) // 2))
             self._list.highlighted = index if choices else None
         self._choices, self._searched = choices, query
 
@@ -182,10 +182,12 @@ class Pager(ModalScreen[bool]):
             yield from (self._page, self._hint)
 
     def on_mount(self) -> None:
-        self._page.styles.max_height = max(self.app.size.height - 6, 3)
         self.on_scroller_moved()
         if self._again:
             self.set_interval(LIVE_REFRESH_S, lambda: self.run_worker(self._renew, exclusive=True))
+
+    def on_resize(self) -> None:
+        self._page.styles.max_height = max(self.size.height - 6, 3)
 
     def on_scroller_moved(self) -> None:
         keys = f"enter {self._verb} · esc cancel" if self._verb else "esc close"

@@ -1,8 +1,9 @@
 """The prompt editor, with its history and its suggestions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from textual import events
+from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import OptionList, TextArea
 
@@ -13,11 +14,18 @@ from ..memory import Memory
 from ..mentions import unfinished_mention
 from .dialogs import Choice, Source, choice_rows
 
+_EDITING_ACTIONS = {
+    binding.key: binding.action
+    for binding in Binding.make_bindings(TextArea.BINDINGS)
+    if binding.key not in ("ctrl+c", "ctrl+d", "pageup", "pagedown")
+}
 
-class Editor(TextArea):
+
+class Editor(TextArea, inherit_bindings=False):
     """Keys that act on the text are handled here and not bound, so they keep their typed order.
 
     `suggest` completes a word that starts with `/` or `@`. Its answers go in `suggestions`.
+    `intercept` sees each key first, and says whether it has taken it.
     """
 
     class Submitted(Message):
@@ -29,13 +37,15 @@ class Editor(TextArea):
     class WantsPending(Message):
         """Up was pressed in an empty editor, while a prompt is pending."""
 
-    def __init__(self, memory: Memory, suggest: Source[str]) -> None:
+    def __init__(
+        self, memory: Memory, suggest: Source[str], intercept: Callable[[events.Key], bool]
+    ) -> None:
         super().__init__(highlight_cursor_line=False)
         self.cursor_blink = False
         self.has_pending = False
         self.suggestions = OptionList(id="suggestions")
         self.suggestions.can_focus = self.suggestions.display = False
-        self._memory, self._suggest = memory, suggest
+        self._memory, self._suggest, self._intercept = memory, suggest, intercept
         self._choices: Sequence[Choice[str]] = ()
         self._suggested_for: str | None = None
         self._back = 0  # How far into the history the text is from.
@@ -60,10 +70,14 @@ class Editor(TextArea):
     def on_paste(self, event: events.Paste) -> None:
         event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
-    def on_key(self, event: events.Key) -> None:
-        if self._steer_suggestions(event.key) or self._act_on(event.key):
-            event.stop()
-            event.prevent_default()
+    async def on_key(self, event: events.Key) -> None:
+        key = event.key
+        if not (self._intercept(event) or self._steer_suggestions(key) or self._act_on(key)):
+            if key not in _EDITING_ACTIONS:
+                return
+            await self.run_action(_EDITING_ACTIONS[key])
+        event.stop()
+        event.prevent_default()
 
     def on_text_area_changed(self) -> None:
         self.set_class(self.text.startswith("!"), "shell")
@@ -86,9 +100,8 @@ class Editor(TextArea):
             return False
         match key:
             case "up" | "down":
-                self.suggestions.highlighted = (at + (1 if key == "down" else -1)) % len(
-                    self._choices
-                )
+                step = 1 if key == "down" else -1
+                self.suggestions.highlighted = (at + step) % len(self._choices)
             case "escape":
                 self._offer(self._suggested_for, ())
             case "tab":
@@ -112,13 +125,13 @@ class Editor(TextArea):
                 )
             case "shift+enter" | "alt+enter" | "ctrl+j":
                 self.insert("\n")
-            case "backspace":
-                self.action_delete_left()
+            case "ctrl+c" if self.text:
+                self.take()
+            case "ctrl+d" if self.text:
+                self.action_delete_right()
             case "up" if not self.text and self.has_pending:
                 self.post_message(self.WantsPending())
-            case "up" if self._is_recalled() or self.navigator.is_first_wrapped_line(
-                self.cursor_location
-            ):
+            case "up" if self._up_leaves_the_text():
                 self._recall(self._back + 1)
             case "down" if self._back and self.navigator.is_last_wrapped_line(self.cursor_location):
                 self._recall(self._back - 1)
@@ -126,9 +139,10 @@ class Editor(TextArea):
                 return False
         return True
 
-    def _is_recalled(self) -> bool:
+    def _up_leaves_the_text(self) -> bool:
         untouched = self._back and self.text == self._memory.history[-self._back]
-        return bool(untouched) and self.cursor_at_end_of_text
+        at_top = self.navigator.is_first_wrapped_line(self.cursor_location)
+        return at_top or (bool(untouched) and self.cursor_at_end_of_text)
 
     def _recall(self, back: int) -> None:
         history = self._memory.history

@@ -46,7 +46,7 @@ class Scroller(Widget):
         self._top: _Position | None = None if follows else (0, 0)
         self._drawn: dict[str, tuple[Block, list[Strip]]] = {}
         self._drawn_for = (0, "")
-        self._console = Console()
+        self._painter = Console()
         self._sight: list[tuple[Block, Strip]] | None = None
 
     def show(self, blocks: Sequence[Block]) -> None:
@@ -171,9 +171,10 @@ class Scroller(Widget):
         return index, max(line, 0)
 
     def _prepare(self, width: int) -> None:
-        if self._drawn_for != (width, self.app.theme):
-            self._drawn_for = width, self.app.theme
-            self._console = Console(width=max(width, 8), theme=text_theme(self.app.theme))
+        shade = self.app.theme  # pyright: ignore[reportUnknownMemberType]
+        if self._drawn_for != (width, shade):
+            self._drawn_for = width, shade
+            self._painter = Console(width=max(width, 8), theme=text_theme(shade))
             self._drawn.clear()
 
     def _lines(self, index: int) -> list[Strip]:
@@ -187,13 +188,13 @@ class Scroller(Widget):
 
     def _draw(self, block: Block) -> list[Strip]:
         bars = plain("  ┊ " * block.depth, "line")
-        lines = self._console.render_lines(Gutter(bars, block.draw(*block.args), bars), pad=False)
+        lines = self._painter.render_lines(Gutter(bars, block.draw(*block.args), bars), pad=False)
         strips = [Strip(Segment.simplify(line)) for line in lines]
         if block.gap:
             # Rich starts a list or a table with an empty line of its own.
             while len(strips) > 1 and not strips[0].text.strip(" ┊"):
                 del strips[0]
-            strips.insert(0, Strip(bars.render(self._console)))
+            strips.insert(0, Strip(bars.render(self._painter)))
         return strips
 
     def _with_selection(self, strip: Strip, start: int, end: int) -> Strip:
