@@ -27,6 +27,9 @@ class Listener:
 
     def __init__(self, limit_bytes: int) -> None:
         self._limit_bytes = limit_bytes
+        self.clear()
+
+    def clear(self) -> None:
         self._backlog: list[tuple[Sequence[News], bytes]] = []
         self._bytes = 0
         self._arrived = trio.Event()
@@ -45,7 +48,8 @@ class Listener:
         await self._arrived.wait()
         if not self._backlog:
             raise FellBehind
-        taken, self._backlog, self._bytes, self._arrived = self._backlog, [], 0, trio.Event()
+        taken = self._backlog
+        self.clear()
         return taken
 
 

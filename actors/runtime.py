@@ -28,12 +28,16 @@ def in_threads(count: int) -> Offload:
 
 @attrs.frozen
 class Runtime:
-    """`write` runs a transaction, `read` a query, and `blocking` any other slow call."""
+    """`write` runs a transaction, `read` a query, and `blocking` any other slow call.
+
+    `vfs` names the SQLite file system that stands in for the disk.
+    """
 
     ids: Ids = attrs.Factory(Ids)
     write: Offload = attrs.Factory(lambda: in_threads(1))
     read: Offload = attrs.Factory(lambda: in_threads(4))
     blocking: Offload = attrs.Factory(lambda: in_threads(8))
+    vfs: str | None = None
 
     @property
     def jitter(self) -> random.Random:

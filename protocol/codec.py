@@ -53,6 +53,11 @@ def dumps(value: object) -> bytes:
     return orjson.dumps(value, default=_OURS.unstructure)
 
 
+def canonical(value: object) -> bytes:
+    """Encode so that equal values give equal bytes, whatever the order of their keys."""
+    return orjson.dumps(value, default=_OURS.unstructure, option=orjson.OPT_SORT_KEYS)
+
+
 def loads(data: bytes | str, depth_max: int = DEPTH_MAX) -> Any:
     """Decode JSON from outside. Its strings come back well formed."""
     try:

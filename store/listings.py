@@ -9,7 +9,8 @@ import attrs
 from ..protocol import codec, params
 from ..protocol.codec import Encoded
 from ..protocol.errors import InvalidCursorError
-from ..protocol.results import Cursor, Page, SearchHit
+from ..protocol.events import PermissionAsked, QuestionAsked
+from ..protocol.results import Cursor, Page, SearchHit, Snapshot
 from ..protocol.state import SessionState
 from ..protocol.values import SessionInfo
 from . import queries
@@ -114,6 +115,26 @@ def messages(db: Connection, request: params.ListMessages) -> Page[Encoded]:
     )
 
 
+def snapshot(db: Connection, session_id: str) -> Snapshot:
+    state = queries.state(db, session_id)
+    latest: Page[Any] = messages(db, params.ListMessages(session_id))
+    older = latest.cursor.next
+    has_older = older and messages(db, params.ListMessages(session_id, 1, cursor=older)).data
+    asks = [event.body for event in queries.family_ask_events(db, session_id)]
+    return Snapshot(
+        seq=queries.head(db, session_id),
+        info=state.info,
+        running=state.run is not None,
+        messages=latest.data[::-1],
+        inbox=queries.inbox(db, session_id),
+        todos=state.todos,
+        permissions=tuple(ask for ask in asks if isinstance(ask, PermissionAsked)),
+        questions=tuple(ask for ask in asks if isinstance(ask, QuestionAsked)),
+        older=older if has_older else None,
+        rules=state.rules,
+    )
+
+
 def search(db: Connection, request: params.SearchSessions) -> tuple[SearchHit, ...]:
     """Find the latest matching message of each session. The last word may be unfinished."""
     terms = request.query.replace("\0", " ").split()[:SEARCH_TERMS_MAX]
@@ -145,8 +166,3 @@ def _hit(db: Connection, session_id: str, message_id: str, terms: list[str]) -> 
     end = start + SNIPPET_LENGTH
     snippet = "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
     return SearchHit(queries.state(db, session_id).info, message_id, snippet)
-
-
-def project_ids(db: Connection) -> set[str]:
-    rows: Any = db.execute("SELECT DISTINCT project_id FROM session")
-    return {project_id for (project_id,) in rows}

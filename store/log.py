@@ -177,7 +177,8 @@ def erase(db: Connection, session_id: str) -> None:
     db.execute("DELETE FROM event_sequence WHERE session_id = ?", (session_id,))
     owned = db.execute("DELETE FROM blob_owner WHERE session_id = ? RETURNING hash", (session_id,))
     db.executemany(
-        "DELETE FROM blob WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM blob_owner WHERE hash = ?1)",
+        """DELETE FROM blob WHERE hash = ?1
+        AND NOT EXISTS (SELECT 1 FROM blob_owner WHERE hash = ?1)""",
         owned.fetchall(),
     )
 

@@ -149,6 +149,11 @@ def pending(db: Connection, session_id: str) -> list[Event]:
     return [stored(json, Event) for (json,) in rows]
 
 
+def inbox(db: Connection, session_id: str) -> tuple[Admitted, ...]:
+    head(db, session_id)
+    return tuple(map(receipt, pending(db, session_id)))
+
+
 def admission(db: Connection, message_id: str) -> tuple[Admitted, str] | None:
     """Return the receipt and the digest of a prompt that any session has admitted."""
     select = f"SELECT json, promoted_seq, cancelled_seq FROM {_INPUTS} WHERE id = ?"
@@ -177,6 +182,18 @@ def open_ask_events(db: Connection) -> list[Event]:
 
 def open_asks(db: Connection) -> list[e.Ask]:
     return [event.body for event in open_ask_events(db) if isinstance(event.body, e.Ask)]
+
+
+def family_ask_events(db: Connection, session_id: str) -> list[Event]:
+    """Return the open asks of a session and of all the subagents beneath it."""
+    head(db, session_id)
+    asks = open_ask_events(db)
+    return [a for a in asks if session_id in (a.session_id, *ancestors(db, a.session_id))]
+
+
+def waiting(db: Connection) -> set[str]:
+    """Return the sessions that need an answer, for themselves or for a subagent."""
+    return {id for asker in asking(db) for id in (asker, *ancestors(db, asker))}
 
 
 def asking(db: Connection) -> list[str]:

@@ -33,6 +33,7 @@ def restart_delay_s(crashes_s: Sequence[float], expected: bool) -> float | None:
 
 @attrs.frozen
 class Crash:
+    kind: str
     key: str
     error: Exception
     parked: bool
@@ -42,6 +43,7 @@ class Crash:
 class Child(Generic[M]):
     mailbox: Mailbox[M]
     restarts: int = 0
+    gone: trio.Event = attrs.Factory(trio.Event)
 
 
 class Supervisor(Generic[M]):
@@ -63,9 +65,6 @@ class Supervisor(Generic[M]):
     def __iter__(self) -> Iterator[Child[M]]:
         return iter(self._children.values())
 
-    def is_live(self, key: str) -> bool:
-        return key in self._children
-
     def post(self, key: str, message: M) -> None:
         self.start(key).post(message)
 
@@ -77,6 +76,12 @@ class Supervisor(Generic[M]):
             self._nursery.start_soon(self._supervise, key, child, name=child.mailbox.name)
         return self._children[key].mailbox
 
+    async def stop(self) -> None:
+        """Cancel every actor, start no more, and return once all have ended."""
+        self._nursery.cancel_scope.cancel()
+        for child in list(self):
+            await child.gone.wait()
+
     def _new_mailbox(self, key: str) -> Mailbox[M]:
         return Mailbox(f"{self._kind} {key}", MAILBOX_CAPACITY)
 
@@ -87,7 +92,7 @@ class Supervisor(Generic[M]):
                 now_s = trio.current_time()
                 crashes_s = [*(at for at in crashes_s if now_s - at < CRASH_WINDOW_S), now_s]
                 delay_s = restart_delay_s(crashes_s, isinstance(error, GreenroomError))
-                self._on_crash(Crash(key, error, parked=delay_s is None))
+                self._on_crash(Crash(self._kind, key, error, parked=delay_s is None))
                 if delay_s is None:
                     await self._park(child, error)
                     crashes_s = []
@@ -96,6 +101,7 @@ class Supervisor(Generic[M]):
         finally:
             del self._children[key]
             child.mailbox.close(ServiceUnavailableError(f"{child.mailbox.name} has stopped."))
+            child.gone.set()
 
     async def _run_once(self, key: str, mailbox: Mailbox[M]) -> Exception | None:
         """Run the actor until it retires, or return what it died of."""

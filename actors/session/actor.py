@@ -152,7 +152,10 @@ class _Actor:
         if isinstance(change, e.Moved):
             self.slot.require_idle("move it")
             session.visited = frozenset()
-        if isinstance(change, e.ModelSwitched) and change.model == session.view.state.info.model:
+        info = session.view.state.info
+        if isinstance(change, e.ModelSwitched) and change.model == info.model:
+            return
+        if isinstance(change, e.AgentSwitched) and change.agent == info.agent:
             return
         session.journal.record(change)
 

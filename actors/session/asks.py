@@ -48,10 +48,10 @@ class Asks:
         ask = self._journal.view.asks.get(answer.request_id)
         if not ask or isinstance(ask, e.PermissionAsked) != isinstance(answer, e.PermissionReplied):
             raise not_open(answer.request_id, isinstance(answer, e.PermissionReplied))
-        if isinstance(ask, e.QuestionAsked) and isinstance(answer, e.QuestionReplied):
-            if len(answer.answers) != len(ask.questions):
-                complaint = f"answers: send one list for each of {len(ask.questions)} questions"
-                raise InvalidRequestError(complaint, field="answers")
+        count = len(ask.questions) if isinstance(ask, e.QuestionAsked) else 0
+        if isinstance(answer, e.QuestionReplied) and len(answer.answers) != count:
+            complaint = f"answers: send one list for each of {count} questions"
+            raise InvalidRequestError(complaint, field="answers")
         return ask
 
     def settle(self, answer: e.Answer) -> None:

@@ -163,7 +163,9 @@ class _Host:
 
     def report_progress(self, text: str) -> None:
         content = (TextContent(well_formed(text)),)
-        self.session.journal.record(e.ToolProgress(self.calls.message_id, self.call_id, {}, content))
+        self.session.journal.record(
+            e.ToolProgress(self.calls.message_id, self.call_id, {}, content)
+        )
 
     def visit(self, path: Path) -> None:
         folder = path if path.is_dir() else path.parent
@@ -176,7 +178,7 @@ class _Host:
     async def record_changes(
         self, changes: Sequence[FileChange], contents: Mapping[str, bytes]
     ) -> None:
-        self.session.kernel.snapshots.tool_wrote(self.session.id, changes)
+        self.session.kernel.snapshots.tool_wrote(self.session.root_id, changes)
         record_changes(self.session, self._source, self.calls.changed, changes, contents)
         await self.session.journal.flush()
 

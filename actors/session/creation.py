@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import attrs
-import trio
 
 from ...protocol import events as e
 from ...protocol import messages as m
-from ...protocol.fold import Transcript
 from ...protocol.ids import Ids
 from ...protocol.state import SessionView
-from ...protocol.values import ErrorInfo, LocationRef, SessionInfo, SessionTime
-from ...store import log, queries
-from ...store.log import Changes
+from ...protocol.values import LocationRef, SessionInfo, SessionTime
+from ...store import queries
+from ...store.database import Connection
 from ...tools.place import Place
 from ..runtime import Runtime
 from ..store import Store
@@ -38,9 +36,10 @@ async def create_session(store: Store, runtime: Runtime, info: SessionInfo) -> N
 
 
 async def fork_session(
-    store: Store, runtime: Runtime, source: SessionInfo, messages: Sequence[m.Message]
+    store: Store, runtime: Runtime, source_id: str, last_message_id: str | None
 ) -> SessionInfo:
-    """Create a session that starts with copies of these messages, all in one transaction."""
+    """Create a session that starts with copies of another's messages, all in one transaction."""
+    source, messages = await store.read(lambda db: _history(db, source_id, last_message_id))
     now_ms = runtime.now_ms()
     info = SessionInfo(
         runtime.ids.new("ses"),
@@ -59,6 +58,16 @@ async def fork_session(
         journal.record(e.MessageCopied(message))
     await journal.flush()
     return info
+
+
+def _history(
+    db: Connection, session_id: str, last_id: str | None
+) -> tuple[SessionInfo, list[m.Message]]:
+    info, messages = queries.state(db, session_id).info, queries.messages(db, session_id)
+    ids = [message.id for message in messages]
+    if last_id is not None and last_id not in ids:
+        raise queries.message_not_found(session_id, last_id)
+    return info, messages if last_id is None else messages[: ids.index(last_id) + 1]
 
 
 def _copies(messages: Sequence[m.Message], session_id: str, ids: Ids) -> Iterator[m.Message]:

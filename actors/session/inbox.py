@@ -24,7 +24,9 @@ async def admit(session: Session, slot: Slot, sent: mail.Input) -> Admitted:
             await slot.commit_revert()
         if not receipt:
             journal.keep(sent.blobs)
-            admitted = e.PromptAdmitted(sent.id, sent.prompt, sent.delivery, sent.digest, sent.format)
+            admitted = e.PromptAdmitted(
+                sent.id, sent.prompt, sent.delivery, sent.digest, sent.format
+            )
             receipt = queries.receipt(journal.record(admitted))
         session.adopt_env(sent.env)
         if sent.wake:
@@ -39,7 +41,11 @@ def _earlier_receipt(session: Session, sent: mail.Input) -> Admitted | None:
     store = session.kernel.store
     if earlier := store.peek(lambda db: queries.admission(db, sent.id)):
         receipt, digest = earlier
-        if (receipt.session_id, receipt.delivery, digest) == (session.id, sent.delivery, sent.digest):
+        if (receipt.session_id, receipt.delivery, digest) == (
+            session.id,
+            sent.delivery,
+            sent.digest,
+        ):
             return receipt
     elif not (
         sent.id in session.kernel.admitting

@@ -56,7 +56,8 @@ def promote(session: Session, may_take_queued: bool) -> list[e.PromptAdmitted]:
         admissions = [next(iter(inbox["queue"].values()))]
     prompts: list[e.PromptAdmitted] = []
     for admission in admissions:
-        assert isinstance(sent := admission.body, e.PromptAdmitted)
+        sent = admission.body
+        assert isinstance(sent, e.PromptAdmitted)
         promoted = e.Prompted(sent.message_id, sent.prompt, sent.delivery, sent.format)
         session.journal.record(promoted, admission.timestamp)
         prompts.append(sent)

@@ -59,6 +59,11 @@ class Session:
         return self.journal.session_id
 
     @property
+    def root_id(self) -> str:
+        """A subagent's work on files counts as that of the session at the top."""
+        return (self.id, *self.journal.ancestors)[-1]
+
+    @property
     def view(self) -> SessionView:
         return self.journal.view
 

@@ -21,7 +21,9 @@ from .work import Work, compact_now, until_ended
 class Slot:
     """Only the session's actor calls these methods. The work runs in a child task."""
 
-    def __init__(self, session: Session, nursery: trio.Nursery, mailbox: Mailbox[mail.Mail]) -> None:
+    def __init__(
+        self, session: Session, nursery: trio.Nursery, mailbox: Mailbox[mail.Mail]
+    ) -> None:
         self._session, self._nursery, self._mailbox = session, nursery, mailbox
         self._scope: trio.CancelScope | None = None
         self._remembered: Literal["wake", "resume"] | None = None

@@ -57,7 +57,7 @@ def watching_files(
 
     if not setup.config.snapshots:
         return contextlib.nullcontext()
-    return session.kernel.snapshots.watch(setup.place, session.id, record)
+    return session.kernel.snapshots.watch(setup.place, session.root_id, record)
 
 
 @attrs.frozen

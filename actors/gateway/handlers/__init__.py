@@ -1,0 +1,1 @@
+"""What each operation does. A handler reads from the store, or posts to an actor."""
