@@ -153,12 +153,16 @@ def _confined(place: Place, path: str) -> Path:
         raise ForbiddenError(
             f"{_shown(path)} leads outside {_shown(place.directory)}. Name a path inside it."
         )
+    os.stat(
+        place.directory / path
+    )  # Raises at a loop of links, past which `realpath` follows none.
     return real
 
 
 def _is_private(status: os.stat_result, home: Home) -> bool:
     """Compare identities rather than names, which links and letter case can vary."""
-    for private in (home.server_file, home.config_file, home.database, f"{home.database}-wal"):
+    configs = home.config_file, home.config_file.with_suffix(".jsonc")
+    for private in (home.server_file, *configs, home.database, f"{home.database}-wal"):
         with contextlib.suppress(OSError):
             if os.path.samestat(status, os.stat(private)):
                 return True

@@ -1,7 +1,7 @@
 """The location actor: one for each directory, which owns its setup, MCP servers and clones."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, assert_never
 
 import attrs
@@ -10,7 +10,7 @@ import trio
 from ...protocol.catalog import McpServerInfo
 from ...protocol.errors import SetupError
 from ...protocol.home import Home
-from ...tools.contract import Tool
+from ...tools.contract import Call, Result, Tool
 from ..kit.mailbox import Mailbox, Request
 from ..kit.supervisor import Crash, Supervisor
 from ..runtime import Runtime
@@ -40,28 +40,41 @@ Mail = Refresh | FetchFailed
 
 
 class Locations:
-    """The way to every location. `trusted_digest` says what the user trusted in a project."""
+    """The way to every location. `trusted` gives the digests that the user trusts in a project."""
 
     def __init__(
         self,
         nursery: trio.Nursery,
         home: Home,
         runtime: Runtime,
-        trusted_digest: Callable[[str], str | None],
+        trusted: Callable[[str], Container[str] | None],
         on_crash: Callable[[Crash], None],
     ) -> None:
-        self.home, self.runtime, self.trusted_digest = home, runtime, trusted_digest
+        self.home, self.runtime, self.trusted = home, runtime, trusted
         self.supervisor = Supervisor[Mail]("location", nursery, self._run, on_crash)
         self._live: dict[str, Location] = {}
 
-    async def setup(self, directory: str) -> Setup:
-        """Return the setup as the files are now: the same object for as long as nothing changes."""
-        return (await self._current(directory)).setup()
+    async def setup(self, directory: str, *, for_step: bool = True) -> Setup:
+        """Return the setup as the files are now: the same object for as long as nothing changes.
+
+        A step gives MCP servers that have just started a moment to list their tools.
+        """
+        return (await self._current(directory, settled=for_step)).setup()
 
     async def mcp_servers(self, directory: str) -> tuple[McpServerInfo, ...]:
-        return (await self._current(directory)).server_infos()
+        return (await self._current(directory, settled=True)).server_infos()
 
-    async def _current(self, directory: str) -> "Location":
+    def lasting(self, directory: str, tool: Tool) -> Tool:
+        """Make an MCP tool outlive its location, which can retire while a call awaits approval."""
+
+        async def run(arguments: object, call: Call) -> Result:
+            servers = (await self._current(directory, settled=True)).servers
+            same_name = (t for t in (servers.tools if servers else ()) if t.name == tool.name)
+            return await next(same_name, tool).run(arguments, call)
+
+        return attrs.evolve(tool, run=run)
+
+    async def _current(self, directory: str, settled: bool) -> "Location":
         # Every step comes through here, so an unchanged location is read without any mail.
         location = self._live.get(directory)
         if location is None or not location.is_current():
@@ -69,7 +82,7 @@ class Locations:
             self.supervisor.post(directory, refresh)
             location = await refresh.reply.wait()
         location.used_s = trio.current_time()
-        if location.servers:
+        if settled and location.servers:
             await location.servers.settle()
         return location
 
@@ -135,7 +148,8 @@ class Location:
             setup, checkouts, _ = self._loaded
             problems = sorted(filter(None, map(self._fetches.get, checkouts)))
             notices = (*setup.notices, *problems)
-            self._offered = attrs.evolve(setup, tools=setup.tools + tools, notices=notices), tools
+            offered = (*setup.tools, *(self._owner.lasting(self._directory, t) for t in tools))
+            self._offered = attrs.evolve(setup, tools=offered, notices=notices), tools
         return self._offered[0]
 
     def server_infos(self) -> tuple[McpServerInfo, ...]:
@@ -144,10 +158,8 @@ class Location:
         return (*(self.servers.infos() if self.servers else ()), *withheld)
 
     def _is_trusted(self, setup: Setup) -> bool:
-        trust = setup.trust
-        return not trust.guarded or trust.digest == self._owner.trusted_digest(
-            setup.place.project_id
-        )
+        trust, project_id = setup.trust, setup.place.project_id
+        return not trust.guarded or trust.digest in (self._owner.trusted(project_id) or ())
 
     async def _refresh(self) -> None:
         """Waiting here is safe: it waits on no actor, and all other mail needs its result."""

@@ -58,11 +58,12 @@ def build_agents(
         built_in, given = BUILT_IN.get(name, AgentConfig()), config.agents.get(name, AgentConfig())
         if given.disabled:
             continue
-        own = _own_rules(user, name)
+        own, projects = _own_rules(user, name), _own_rules(project, name)
+        exceptions = tuple(rule for rule in projects if trusted and rule.effect == "allow")
         rules = AgentRules(
             user=may_enter + _shared_rules(user) + own,
-            limits=only_read + built_in.permissions + own,
-            project=_shared_rules(project) + _own_rules(project, name),
+            limits=only_read + built_in.permissions + exceptions + own,
+            project=_shared_rules(project) + projects,
             trusted=trusted,
         )
         agents[name] = Agent(

@@ -15,7 +15,8 @@ import attrs
 from ...protocol.errors import SetupError
 from ...protocol.text import well_formed
 from ...tools.permissions.policy import Access, Policy
-from .disk import File
+from ...tools.permissions.wildcards import matches
+from .instructions import quoted
 from .setup import Agent, Setup
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,8 @@ def read_context(scope: Scope, extra: Sequence[ContextSource] = ()) -> Readings:
     for source in (*_CORE, *extra):
         try:
             if text := source.read(scope):
-                readings[source.key] = well_formed(text)
+                # The instructions can be long, and were made well formed when they were loaded.
+                readings[source.key] = text if source.read is _instructions else well_formed(text)
         except SetupError as error:
             readings[source.key] = Unavailable(error.message)
         except Exception as error:  # An application's source must not take the session down.
@@ -75,9 +77,9 @@ def read_context(scope: Scope, extra: Sequence[ContextSource] = ()) -> Readings:
     for file in scope.setup.nested_instructions.read(scope.visited):
         key = well_formed(f"{_NESTED}{file.path.parent}")
         if file.problem:
-            readings[key] = Unavailable(_unreadable(file), optional=True)
-        elif text := _quoted(file, ", for work in that folder"):
-            readings[key] = well_formed(text)
+            readings[key] = Unavailable(file.complaint, optional=True)
+        elif text := quoted(file, ", for work in that folder"):
+            readings[key] = text
     return readings
 
 
@@ -123,15 +125,6 @@ def _title(key: str) -> str:
     return key.removeprefix("core/").replace("-", " ")
 
 
-def _unreadable(file: File) -> str:
-    return well_formed(f"{file.path} cannot be read: {file.problem}.")
-
-
-def _quoted(file: File, reach: str = "") -> str:
-    text = file.text.strip()
-    return text and f"Instructions from {file.path}{reach}:\n{text}"
-
-
 def _environment(scope: Scope) -> str:
     place = scope.setup.place
     kind = "a git repository" if place.is_git else "not a git repository"
@@ -147,20 +140,24 @@ def _date(scope: Scope) -> str:
 
 
 def _instructions(scope: Scope) -> str:
-    for file in scope.setup.instructions:
-        if file.problem:
-            raise SetupError(_unreadable(file))
-    return "\n\n".join(filter(None, map(_quoted, scope.setup.instructions)))
+    text, complaint = scope.setup.instructions
+    if complaint:
+        raise SetupError(complaint)
+    return text
 
 
 def _skill_guidance(scope: Scope) -> str | None:
-    lines = [
-        f"\n- {skill.name}: {skill.description}"
-        for skill in scope.setup.skills.values()
-        if skill.description and scope.policy.judge(Access("skill", (skill.name,))) != "deny"
-    ]
+    skills, policy = scope.setup.skills.values(), scope.policy
+    if skills and _denies_some_skill(policy):  # Judging dozens at every step would be felt.
+        skills = (s for s in skills if policy.judge(Access("skill", (s.name,))) != "deny")
+    lines = [f"\n- {skill.name}: {skill.description}" for skill in skills if skill.description]
     lead = "When a task fits one of these skills, first load it with the skill tool:"
     return lead + "".join(lines) if lines else None
+
+
+def _denies_some_skill(policy: Policy) -> bool:
+    here = any(rule.effect == "deny" and matches(rule.action, "skill") for rule in policy.rules)
+    return here or (policy.parent is not None and _denies_some_skill(policy.parent))
 
 
 def _reference_guidance(scope: Scope) -> str | None:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ...protocol.text import well_formed
+
 T = TypeVar("T")
 
 FILE_BYTES_MAX = 1 << 20
@@ -24,6 +26,10 @@ class File(NamedTuple):
     real: Path
     text: str = ""
     problem: str | None = None
+
+    @property
+    def complaint(self) -> str:
+        return well_formed(f"{self.path} cannot be read: {self.problem}.")
 
 
 class Folder(NamedTuple):

@@ -101,7 +101,7 @@ def _error(path: Path, line: int, problem: str) -> SetupError:
 
 def _sound_text(file: File) -> str:
     if file.problem:
-        raise SetupError(well_formed(f"{file.path} cannot be read: {file.problem}."))
+        raise SetupError(file.complaint)
     # A rule with a mangled letter in it would silently match nothing.
     before, mangled, _ = file.text.partition("\ufffd")
     if mangled:

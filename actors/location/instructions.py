@@ -4,7 +4,9 @@ import fnmatch
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from ...protocol.text import well_formed
 from ...tools.permissions.paths import readable
 from ...tools.permissions.policy import Access, Policy
 from .disk import Disk, File
@@ -15,7 +17,14 @@ NAMES = ("AGENTS.md", "CLAUDE.md")
 TEXT_MAX = 200_000  # In characters: about a quarter of a large model's window.
 
 
-def find_instructions(layers: Sequence[Layer], survey: Survey) -> tuple[File, ...]:
+class Instructions(NamedTuple):
+    """With a `complaint`, some file is missing from the text."""
+
+    text: str
+    complaint: str | None
+
+
+def find_instructions(layers: Sequence[Layer], survey: Survey) -> Instructions:
     """Return the user's file, the project's from its root down, then those that config names."""
     found: list[File | None] = []
     own = survey.place.home.config
@@ -31,10 +40,16 @@ def find_instructions(layers: Sequence[Layer], survey: Survey) -> tuple[File, ..
             files[file.real] = file = _within(file, room)
             room -= len(file.text)
             if file.problem:
-                survey.notice(f"{file.path} cannot be read: {file.problem}.")
+                survey.notice(file.complaint)
             elif "\ufffd" in file.text:
                 survey.notice(f"{file.path} has letters that were lost. Save it as UTF-8.")
-    return tuple(files.values())
+    text = "\n\n".join(filter(None, map(quoted, files.values())))
+    return Instructions(text, next((f.complaint for f in files.values() if f.problem), None))
+
+
+def quoted(file: File, reach: str = "") -> str:
+    text = file.text.strip()
+    return text and well_formed(f"Instructions from {file.path}{reach}:\n") + text
 
 
 class NestedInstructions:

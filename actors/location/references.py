@@ -28,6 +28,14 @@ _UNATTENDED = {
     "GCM_INTERACTIVE": "never",
     "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",  # Not `ext::`, which runs a command.
 }
+# A daemon started from a git hook inherits these, and they lead to the user's own repository.
+_INHERITED = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+)
 
 
 class Checkout(NamedTuple):
@@ -133,7 +141,7 @@ async def _git(*arguments: str) -> None:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         capture_stderr=True,
-        env=os.environ | _UNATTENDED,
+        env={k: v for k, v in os.environ.items() if k not in _INHERITED} | _UNATTENDED,
         start_new_session=True,  # With no terminal, ssh cannot ask for anything.
         deliver_cancel=kill_group,
     )

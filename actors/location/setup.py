@@ -20,8 +20,8 @@ from ...protocol.values import ModelRef
 from ...tools.contract import Tool
 from ...tools.permissions.policy import AgentRules, Policy
 from ...tools.place import Place
-from .disk import Disk, File
-from .instructions import NestedInstructions
+from .disk import Disk
+from .instructions import Instructions, NestedInstructions
 from .layers import config_layers, merge, user_shelf
 
 
@@ -68,7 +68,7 @@ class Setup:
     skills: Mapping[str, SkillInfo]
     commands: Mapping[str, CommandInfo]
     references: tuple[ReferenceInfo, ...]
-    instructions: tuple[File, ...]
+    instructions: Instructions
     nested_instructions: NestedInstructions
     trust: TrustInfo
     notices: tuple[str, ...]

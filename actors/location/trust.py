@@ -12,6 +12,7 @@ from ...protocol.ids import content_hash
 from ...protocol.values import ModelRef, Rule
 from .agents import BUILT_IN
 from .layers import Layer
+from .mcp.secrets import variables_in
 from .references import as_reference, without_credentials
 from .survey import Survey, anchored
 
@@ -142,7 +143,7 @@ def _in_mcp(config: Config) -> Iterator[Finding]:
             what = f"runs the MCP server {name}: " + re.sub(_SECRET_ARGUMENT, r"\1…", command)
         else:
             what = f"connects to the MCP server {name} at {_shown_url(server.url)}"
-        yield ("mcp", "servers", name), what
+        yield ("mcp", "servers", name), what + _with_keys_in(variables_in(server))
 
 
 def _is_new_provider(model: str | None, user: Config) -> bool:

@@ -167,8 +167,6 @@ async def open_connection(
 @contextlib.asynccontextmanager
 async def _open_http(server: RemoteMcpServer) -> AsyncGenerator[Any]:
     """Give a transport, and put its faults in words: the SDK drops the status of a refusal."""
-    if not server.url.lower().startswith(("http://", "https://")):
-        raise ConnectionError("Its url must start with http:// or https://.")
     refusal = None
 
     async def note_status(response: httpx2.Response) -> None:

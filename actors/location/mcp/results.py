@@ -1,11 +1,13 @@
 """Turns what an MCP tool answered into a result for the model."""
 
 import base64
+import json
 from typing import assert_never
 
 from mcp import types
 
 from ....protocol import codec
+from ....protocol.codec import JsonObject
 from ....protocol.config import ImageConfig
 from ....protocol.model import Image
 from ....tools.contract import Result, ToolError
@@ -29,19 +31,28 @@ def result_of(answer: types.CallToolResult, config: ImageConfig, secrets: Secret
         else:
             texts.append(f"[An image was left out: a result may have {_IMAGES_MAX}.]")
     value = answer.structured_content
-    structured = "" if value is None else codec.dumps(value).decode()
+    structured = (
+        "" if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    )
     # A server is meant to repeat structured content as text, but not all do.
     if structured and not any(isinstance(block, types.TextContent) for block in answer.content):
         texts.append(structured)
     text = "\n".join(texts)
     if answer.is_error:
         raise ToolError(secrets.hide(text) or "The MCP tool failed, and did not say why.")
-    is_shown = (
-        0 < len(structured) <= _STRUCTURED_LENGTH_MAX
-        and secrets.hide_credentials(structured) == structured
-    )
-    shown = {} if not is_shown else value if structured.startswith("{") else {"value": value}
-    return Result(secrets.hide_credentials(text), shown, tuple(images))
+    return Result(secrets.hide_credentials(text), _for_clients(structured, secrets), tuple(images))
+
+
+def _for_clients(structured: str, secrets: Secrets) -> JsonObject:
+    if not 0 < len(structured) <= _STRUCTURED_LENGTH_MAX:
+        return {}
+    if secrets.hide_credentials(structured) != structured:
+        return {}
+    try:
+        value = codec.loads(structured)
+    except codec.DecodeError:  # Too deep, or a number that JSON does not have.
+        return {}
+    return value if structured.startswith("{") else {"value": value}
 
 
 def _part(block: types.ContentBlock, config: ImageConfig) -> str | Image:

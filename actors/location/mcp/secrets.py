@@ -1,16 +1,39 @@
-"""Keeps what a server's config holds out of messages and logs."""
+"""A server's secrets: taking them from the environment, and keeping them out of messages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import unquote
+
+import attrs
 
 from ....protocol.config import LocalMcpServer, McpServer
 
+_VARIABLE = re.compile(r"\{env:(\w+)\}")
 _CREDENTIAL_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|_pat$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
 _URL_TOKEN = re.compile(r"/([\w=-]{20,})(?=[/?]|$)")  # Some hosts put the key in the path.
 _LENGTH_MIN = 6  # A shorter value, such as `1` or `true`, is in all manner of text by chance.
+
+
+def variables_in(server: McpServer) -> list[str]:
+    """Name each `{env:NAME}` in a server's `environment` or `headers`."""
+    values = server.environment if isinstance(server, LocalMcpServer) else server.headers
+    return list(dict.fromkeys(_VARIABLE.findall(" ".join(values.values()))))
+
+
+def with_variables(server: McpServer, env: Mapping[str, str]) -> McpServer:
+    if unset := [name for name in variables_in(server) if name not in env]:
+        raise ConnectionError(
+            f"The daemon's environment has no {', '.join(unset)}. Export it and restart the daemon."
+        )
+
+    def filled(values: dict[str, str]) -> dict[str, str]:
+        return {k: _VARIABLE.sub(lambda found: env[found[1]].strip(), v) for k, v in values.items()}
+
+    if isinstance(server, LocalMcpServer):
+        return attrs.evolve(server, environment=filled(server.environment))
+    return attrs.evolve(server, headers=filled(server.headers))
 
 
 class Secrets:

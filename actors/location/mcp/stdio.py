@@ -17,6 +17,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from ....protocol import codec
 from ....protocol.config import LocalMcpServer
 from ....tools.shell.groups import end_groups
 from .secrets import Secrets
@@ -24,6 +25,7 @@ from .secrets import Secrets
 MESSAGE_BYTES_MAX = 32 << 20
 LOG_BYTES_MAX = 1 << 20
 
+_DEPTH_MAX = 200
 _TAIL_LENGTH = 1_500
 _LOG_LINE_BYTES_MAX = 1 << 16
 _GRACE_S = 0.5
@@ -104,8 +106,6 @@ async def open_stdio(
 
 
 async def _spawn(server: LocalMcpServer, directory: Path) -> trio.Process:
-    if not server.command:
-        raise ConnectionError("Its command is empty. Give the program and its arguments.")
     try:
         return await trio.lowlevel.open_process(
             server.command,
@@ -143,9 +143,10 @@ async def _read_messages(
             continue
         *lines, pending = pending.split(b"\n")
         for line in lines:
-            text = line.decode("utf-8-sig", "replace")
             try:
-                message = jsonrpc_message_adapter.validate_json(text, by_name=False)
+                # The SDK's parser refuses half a surrogate pair, and the call would get no answer.
+                fields = codec.loads(line.decode("utf-8-sig", "replace"), _DEPTH_MAX)
+                message = jsonrpc_message_adapter.validate_python(fields, by_name=False)
             except ValueError:  # Many servers print a banner or their log here.
                 await log.write(bytes(line) + b"\n")
             else:

@@ -3,6 +3,7 @@
 import importlib
 import logging
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -16,7 +17,7 @@ from ....protocol.model import ToolSpec
 from ....protocol.text import well_formed
 from ....tools.contract import Call, Result, Tool, ToolError
 from ...kit.supervisor import first_leaf
-from .secrets import Secrets
+from .secrets import Secrets, with_variables
 
 if TYPE_CHECKING:
     from .connection import Connection
@@ -110,6 +111,8 @@ class Server:
         cause = f"It did not answer within {startup_s:g} s. Check it, or raise timeout.startup."
         stderr = None
         try:
+            config = with_variables(self.config, os.environ)
+            self._secrets = Secrets(config)
             await trio.to_thread.run_sync(
                 importlib.import_module, ".connection", __package__, abandon_on_cancel=True
             )
@@ -119,7 +122,7 @@ class Server:
             stderr = StderrLog(self._log_file, self._secrets)
             with trio.move_on_after(startup_s) as startup:
                 async with open_connection(
-                    self.config, self._directory, stderr, self._secrets
+                    config, self._directory, stderr, self._secrets
                 ) as connection:
                     await self._follow(connection, startup, startup_s)
         except* Exception as errors:  # A bug in the server or the SDK must cost only this server.
@@ -132,7 +135,9 @@ class Server:
     ) -> None:
         try:
             while True:
-                self.specs, self.notices = await connection.list_tools(timeout_s)
+                specs, self.notices = await connection.list_tools(timeout_s)
+                if list(map(attrs.astuple, specs)) != list(map(attrs.astuple, self.specs)):
+                    self.specs = specs  # Sessions know a spec by its identity.
                 startup.deadline, self._has_connected = math.inf, True
                 self._connection, self.status, self.error = connection, "connected", None
                 self._attempt_ended.set()

@@ -12,6 +12,7 @@ import pytest
 import trio
 
 import support
+from greenroom.actors.location.mcp import supervision
 from greenroom.actors.location.mcp.servers import McpServers
 from greenroom.actors.location.mcp.stdio import LOG_BYTES_MAX
 from greenroom.actors.location.mcp.supervision import reconnect_delay_s
@@ -183,16 +184,17 @@ async def test_a_brief_outage_changes_no_tools_and_spares_other_servers(rig, fau
 
 
 async def test_a_call_that_is_never_answered_times_out(rig):
-    await rig.start(attrs.evolve(OLD_SERVER, timeout=McpTimeouts(request=300)))
+    await rig.start(attrs.evolve(OLD_SERVER, timeout=McpTimeouts(request=1000)))
     process = psutil.Process(await rig.pid())
     process.suspend()
-    with pytest.raises(ToolError, match=r"timed out after 0\.3 s"):
+    with pytest.raises(ToolError, match="timed out after 1 s"):
         await rig.pid()
     process.resume()
     assert await rig.pid() == process.pid
 
 
-async def test_a_mute_server_holds_nobody_up_and_fails_at_its_deadline(rig):
+async def test_a_mute_server_holds_nobody_up_and_fails_at_its_deadline(rig, monkeypatch):
+    monkeypatch.setattr(supervision, "SETTLE_S", 0.05)
     mute = LocalMcpServer(("sleep", "600"))
     rig.servers.configure(McpConfig(servers={"s": mute}))
     await rig.servers.settle()
@@ -205,7 +207,9 @@ async def test_a_mute_server_holds_nobody_up_and_fails_at_its_deadline(rig):
 
 async def test_a_server_gets_its_own_variables_and_no_others(rig, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "not for servers")
-    await rig.start(attrs.evolve(OLD_SERVER, environment={"ROOT": "/srv/data", "MY_TOKEN": SECRET}))
+    monkeypatch.setenv("DISK", "data")
+    environment = {"ROOT": "/srv/{env:DISK}", "MY_TOKEN": SECRET}
+    await rig.start(attrs.evolve(OLD_SERVER, environment=environment))
     seen = json.loads((await rig.use("s_env")).text)
     assert (seen["ROOT"], seen["MY_TOKEN"]) == ("/srv/data", "[hidden]")
     assert "ANTHROPIC_API_KEY" not in seen
@@ -227,9 +231,7 @@ async def test_a_failed_start_is_explained_by_the_end_of_a_bounded_log(rig, tmp_
     [
         (LocalMcpServer(("./no-such-program",)), "no-such-program: No such file"),
         (LocalMcpServer(("true",), cwd="no-such-folder"), "no-such-folder: No such file"),
-        (LocalMcpServer(()), "command is empty"),
-        (LocalMcpServer(("a\0b",)), "null byte"),
-        (RemoteMcpServer("nonsense"), "must start with http"),
+        (LocalMcpServer(("true",), environment={"A": "{env:NO_SUCH_KEY}"}), "has no NO_SUCH_KEY"),
     ],
 )
 async def test_a_mistake_in_config_is_named(rig, server, cause):

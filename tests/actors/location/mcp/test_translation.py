@@ -102,7 +102,7 @@ def test_every_kind_of_content_arrives_or_is_noted():
         ({"n": 1}, '{"n":1}', {"n": 1}),
         ([1], "[1]", {"value": [1]}),
         ({"n": "sesame"}, '{"n":"[hidden]"}', {}),
-        ({"n": 10**30}, f'{{"n":{10**30}}}', {"n": 1e30}),
+        ({"n": 10**30}, f'{{"n":{10**30}}}', {"n": 1e30}),  # Too large for the store as it is.
     ],
 )
 def test_structured_content_alone_still_reaches_the_model(value, text, structured):
