@@ -3,8 +3,11 @@
 import bisect
 from typing import Any, NamedTuple, TypeVar
 
+import attrs
+
 from ..protocol import events as e
 from ..protocol.events import Event
+from ..protocol.values import FileChange
 from . import queries
 from .database import Connection
 
@@ -12,10 +15,10 @@ B = TypeVar("B", bound=e.Body)
 
 
 class _Recorded(NamedTuple):
-    """`position` orders events across sessions. `message_id` is that of the asking session."""
+    """`position` orders events across sessions."""
 
     position: int
-    message_id: str
+    session_id: str
     body: e.FilesChanged
 
 
@@ -24,6 +27,7 @@ def recorded(
 ) -> list[e.FilesChanged]:
     """Return the changes of the messages after one, or of all, in the order of their commits.
 
+    A subagent's changes are given as those of the message that set it to work.
     Messages that a committed revert has deleted count no longer, nor do their subagents.
     """
     first_seq = 0
@@ -32,7 +36,12 @@ def recorded(
         if (seq := db.execute(select, (after, session_id)).get) is None:
             raise queries.message_not_found(session_id, after)
         first_seq = seq if inclusive else seq + 1
-    return [found.body for found in sorted(_of_family(db, session_id, first_seq))]
+    found = sorted(_of_family(db, session_id, first_seq))
+    family = {session_id, *(item.session_id for item in found)}
+    return [
+        attrs.evolve(body, changes=tuple(_settled(change, family) for change in body.changes))
+        for _, _, body in found
+    ]
 
 
 def content(db: Connection, hash: str) -> bytes | None:
@@ -40,20 +49,29 @@ def content(db: Connection, hash: str) -> bytes | None:
     return db.execute("SELECT content FROM blob WHERE hash = ?", (hash,)).get
 
 
+def _settled(change: FileChange, family: set[str]) -> FileChange:
+    """It does not matter which of a session's own subagents made a change."""
+    if not change.contested:
+        return change
+    strangers = tuple(id for id in change.contested if id not in family)
+    return attrs.evolve(change, contested=strangers or None)
+
+
 def _of_family(db: Connection, session_id: str, first_seq: int) -> list[_Recorded]:
     found = [
-        _Recorded(position, body.message_id, body)
+        _Recorded(position, session_id, body)
         for position, body in _bodies(db, session_id, e.FilesChanged)
     ]
     for child_id, calls in _delegations(db, session_id).items():
-        for position, _, body in _of_family(db, child_id, 0):
+        for position, author_id, body in _of_family(db, child_id, 0):
             # A child can be given more work later: its change is that of the latest call before.
             if index := bisect.bisect(calls, position, key=lambda call: call[0]):
-                found.append(_Recorded(position, calls[index - 1][1], body))
+                body = attrs.evolve(body, message_id=calls[index - 1][1])
+                found.append(_Recorded(position, author_id, body))
     select = "SELECT id FROM session_message WHERE session_id = ? AND seq >= ?"
     rows: Any = db.execute(select, (session_id, first_seq))
     counted = {id for (id,) in rows}
-    return [item for item in found if item.message_id in counted]
+    return [item for item in found if item.body.message_id in counted]
 
 
 def _delegations(db: Connection, session_id: str) -> dict[str, list[tuple[int, str]]]:

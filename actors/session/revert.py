@@ -71,9 +71,11 @@ async def clear(journal: Journal, kernel: "Kernel") -> None:
 
 async def diff(kernel: "Kernel", session_id: str) -> tuple[FileDiff, ...]:
     def read(db: Connection) -> tuple[FileDiff, ...]:
-        project, contents = _project(queries.state(db, session_id).info), _contents(db)
+        info, contents = queries.state(db, session_id).info, _contents(db)
         by_path = _histories(changes.recorded(db, session_id))
-        return describe(net_changes(by_path, contents), contents, project)
+        for write in _staged_writes(info):
+            by_path.setdefault(write.path, []).append(write)
+        return describe(net_changes(by_path, contents), contents, _project(info))
 
     return await kernel.store.read(read)
 

@@ -71,7 +71,7 @@ class Document:
             start, end = offsets[start], offsets[end]
             pieces += raw[at:start], self._rewritten(raw[start:end], text)
             at = end
-        return "".join([*pieces, raw[at:]])
+        return _joined([*pieces, raw[at:]])
 
     def _rewritten(self, raw: str, text: str) -> str:
         if not self._is_mixed and UNKNOWN not in text:
@@ -86,7 +86,7 @@ class Document:
             else:
                 pieces.append(self._reworded("".join(old[a:b]), "".join(new[c:d])))
             at = b
-        return "".join([*pieces, *old[at:]])
+        return _joined([*pieces, *old[at:]])
 
     def _reworded(self, raw: str, text: str) -> str:
         """Keep the bytes of the start and end that both share, and undecodable bytes between."""
@@ -103,12 +103,20 @@ class Document:
                     "UTF-8, and it is unclear which bytes are meant. Edit around them."
                 )
             middle = "".join(_interleaved(middle.split(UNKNOWN), originals))
-        return raw[:start] + middle + raw[end:]
+        return _joined([raw[:start], middle, raw[end:]])
 
 
 def line_starts(lines: Iterable[str]) -> list[int]:
     """Return the offset of each line, and of the end, were they all ended by LF."""
     return [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+
+
+def _joined(pieces: Iterable[str]) -> str:
+    """Keep one piece's last CR and the next one's first LF from becoming a single line ending."""
+    parts = [""]
+    for piece in filter(None, pieces):
+        parts.append("\n" + piece if piece[0] == "\n" and parts[-1].endswith("\r") else piece)
+    return "".join(parts)
 
 
 def _shared_length(one: str, other: str) -> int:

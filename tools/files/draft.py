@@ -2,6 +2,7 @@
 
 import os
 import stat
+from typing import NamedTuple
 
 import attrs
 
@@ -12,7 +13,7 @@ from .diffs import file_diff
 from .document import Document
 from .nearest import nearest_text
 from .targets import Target, explained, not_found, short_name
-from .tracker import Sighting
+from .tracker import identity, sighting
 from .writing import NEW_FILE_MODE, version_of
 
 EDITED_BYTES_MAX = 32 << 20
@@ -29,6 +30,14 @@ class DraftFile:
     mode: int = NEW_FILE_MODE
     is_known: bool = False
     is_stale: bool = False
+
+
+class Difference(NamedTuple):
+    """How a draft differs from the disk. `contents` has the bytes of each version, by hash."""
+
+    changes: list[FileChange]
+    contents: dict[str, bytes]
+    diffs: list[FileDiff]
 
 
 class Draft:
@@ -87,8 +96,7 @@ class Draft:
             f"{problem} in {target.given}. {nearest_text(self.document(target), wanted)}"
         )
 
-    def changes(self) -> tuple[list[FileChange], dict[str, bytes], list[FileDiff]]:
-        """Return what differs from the disk, the bytes of those versions, and their diffs."""
+    def difference(self) -> Difference:
         changes: list[FileChange] = []
         contents: dict[str, bytes] = {}
         diffs: list[FileDiff] = []
@@ -104,7 +112,7 @@ class Draft:
             for version, content in ((file.before, file.original), (after, file.content)):
                 if version and content is not None:
                     contents[version.blob] = content
-        return changes, contents, diffs
+        return Difference(changes, contents, diffs)
 
     def _refuse_second_name(self, file: DraftFile, changes: list[FileChange]) -> None:
         if file.content is None or (inode := self._hard_links.get(file.path)) is None:
@@ -145,9 +153,9 @@ class Draft:
         if (found := version_of(path)) is None:
             return DraftFile(path)
         version, content = found
-        now = Sighting.of(path, status, content)
-        if now.file != path:
-            self._hard_links[path] = now.file
+        now = sighting(path, status, content)
+        if status.st_nlink > 1:
+            self._hard_links[path] = identity(path, status)
         return DraftFile(
             path, version, content, content, version.mode, seen.knows(now), seen.is_stale(now)
         )

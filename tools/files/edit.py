@@ -7,7 +7,7 @@ import attrs
 from ..contract import Call, Result, ToolError, described, tool
 from .document import with_lf
 from .draft import EDITED_BYTES_MAX, Draft, too_large
-from .editing import change_files, reported
+from .editing import change_files
 from .nearest import occurrences
 from .targets import Target, short_name
 
@@ -49,10 +49,10 @@ async def edit(input: EditInput, call: Call) -> Result:
         draft.update(target, document.replace(matches))
         return count
 
-    count, diffs = await change_files(call, [target], plan)
+    count, report = await change_files(call, [target], plan)
     return Result(
         f"Edited {short_name(call, target.path)}: {count} replacement{'s' * (count != 1)}.",
-        {"files": reported(diffs), "replacements": count},
+        {**report, "replacements": count},
     )
 
 

@@ -14,9 +14,9 @@ from ...protocol.values import FileChange, FileDiff
 from ..contract import Call, ToolError
 from ..output import shorten
 from ..permissions.policy import Access
-from .draft import Draft
+from .draft import Difference, Draft
 from .targets import Target, short_name
-from .tracker import Sighting
+from .tracker import Sighting, sighting
 from .writing import apply_changes
 
 T = TypeVar("T")
@@ -27,33 +27,35 @@ _REPORTED_DIFF_BYTES_MAX = 64 << 10
 
 async def change_files(
     call: Call, targets: Sequence[Target], plan: Callable[[Draft], T]
-) -> tuple[T, list[FileDiff]]:
-    """Make the changes that `plan` drafts. It runs in a thread, twice if the user is asked.
+) -> tuple[T, JsonObject]:
+    """Make the changes that `plan` drafts, and return its result and what clients are told.
 
+    `plan` runs in a thread, twice if the user is asked.
     A cancelled call has changed nothing, or everything that it recorded.
     """
 
-    def drafted() -> tuple[T, Draft, tuple[list[FileChange], dict[str, bytes], list[FileDiff]]]:
+    def drafted() -> tuple[T, Draft, Difference]:
         draft = Draft(call)
-        return plan(draft), draft, draft.changes()
+        return plan(draft), draft, draft.difference()
 
-    approved = await _authorise(call, targets, lambda: drafted()[2][2])
+    approved = await _authorise(call, targets, lambda: drafted()[2].diffs)
     for target in targets:
         call.host.visit(Path(target.path))
     async with call.files.locks.holding(target.path for target in targets):
-        outcome, draft, (changes, contents, diffs) = await trio.to_thread.run_sync(drafted)
-        if approved is not None and _changed_lines(approved) != _changed_lines(diffs):
+        outcome, draft, difference = await trio.to_thread.run_sync(drafted)
+        if approved is not None and _changed_lines(approved) != _changed_lines(difference.diffs):
             raise _overtaken()
         await trio.lowlevel.checkpoint_if_cancelled()
-        if changes:
-            # The record and the disk must agree, so neither step may be cancelled alone.
-            # Both wait on nothing but the disk.
-            with trio.CancelScope(shield=True):
-                await _commit(call, draft, changes, contents)
-    return outcome, diffs
+        # The record and the disk must agree, so neither step may be cancelled alone.
+        # Both wait on nothing but the disk.
+        with trio.CancelScope(shield=True):
+            seen = await _commit(call, draft, difference)
+        call.files.follow(difference.changes)
+        call.files.saw(seen)
+    return outcome, {"files": _reported(difference.diffs), "seen": seen}
 
 
-def reported(diffs: Sequence[FileDiff]) -> list[JsonObject]:
+def _reported(diffs: Sequence[FileDiff]) -> list[JsonObject]:
     """Give diffs their form in `structured`. `session.diff` has the whole of a long one."""
     room = max(_REPORTED_DIFF_BYTES_MAX // max(len(diffs), 1), 1024)
     return [
@@ -72,32 +74,31 @@ async def _authorise(
     call: Call, targets: Sequence[Target], preview: Callable[[], list[FileDiff]]
 ) -> list[FileDiff] | None:
     """Return the diffs that the user approved, or None if the rules were enough."""
-    accesses = [access for target in targets for access in target.accesses]
+    accesses = _merged([access for target in targets for access in target.accesses])
     verdicts = {call.policy.judge(access) for access in accesses}
     if "deny" in verdicts or "ask" not in verdicts:
-        await call.host.authorise(*_merged(accesses, None))
+        await call.host.authorise(*accesses)
         return None
     try:
         diffs = await trio.to_thread.run_sync(preview)
     except ToolError as error:
         # Why it fails says something of the file, so even that waits for the user's word.
-        await call.host.authorise(*_merged(accesses, {"problem": str(error)}))
+        problem = {"problem": str(error)}
+        await call.host.authorise(*(attrs.evolve(access, metadata=problem) for access in accesses))
         raise
     diff = shorten("".join(diff.patch for diff in diffs), _ASKED_DIFF_BYTES_MAX)
-    await call.host.authorise(*_merged(accesses, {"diff": diff}))
+    await call.host.authorise(*(attrs.evolve(a, metadata={"diff": diff}) for a in accesses))
     return diffs
 
 
-def _merged(accesses: Sequence[Access], metadata: JsonObject | None) -> list[Access]:
+def _merged(accesses: Sequence[Access]) -> list[Access]:
     """Make one access of each action, so that a patch of many files is one question."""
     merged: list[Access] = []
     for action in dict.fromkeys(access.action for access in accesses):
         alike = [access for access in accesses if access.action == action]
         resources = dict.fromkeys(resource for access in alike for resource in access.resources)
         save = dict.fromkeys(pattern for access in alike for pattern in access.save)
-        merged.append(
-            attrs.evolve(alike[0], resources=tuple(resources), save=tuple(save), metadata=metadata)
-        )
+        merged.append(Access(action, tuple(resources), tuple(save)))
     return merged
 
 
@@ -114,26 +115,24 @@ def _overtaken() -> ToolError:
     )
 
 
-async def _commit(
-    call: Call, draft: Draft, changes: list[FileChange], contents: dict[str, bytes]
-) -> None:
-    def write() -> list[Sighting]:
+async def _commit(call: Call, draft: Draft, difference: Difference) -> Sighting:
+    changes, contents, _ = difference
+
+    def write() -> Sighting:
         apply_changes(changes, contents, draft.moves)
-        sightings: list[Sighting] = []
+        seen: dict[str, str] = {}
         for file in draft.files:
             if file.is_known and file.content is not None:
                 with contextlib.suppress(OSError):  # Someone has removed it already.
-                    sightings.append(Sighting.of(file.path, os.lstat(file.path), file.content))
-        return sightings
+                    seen |= sighting(file.path, os.lstat(file.path), file.content)
+        return seen
 
-    await call.host.record_changes(changes, contents)
+    if changes:
+        await call.host.record_changes(changes, contents)
     try:
-        sightings = await trio.to_thread.run_sync(write)
+        return await trio.to_thread.run_sync(write)
     except OSError as error:
         undone = [FileChange(change.path, change.after, change.before) for change in changes]
         await call.host.record_changes(undone, contents)
         name = short_name(call, str(error.filename))
         raise ToolError(f"Could not write {name}: {error.strerror}. Nothing was changed.") from None
-    call.files.changed_by_session(change.path for change in changes if change.after is None)
-    for sighting in sightings:
-        call.files.saw(sighting)

@@ -11,7 +11,7 @@ from ..contract import Call, Result, ToolError, tool
 from ..permissions.paths import resolve
 from .chunks import ChunkNotFoundError, place_chunks
 from .draft import Draft
-from .editing import change_files, reported
+from .editing import change_files
 from .patch_syntax import Add, Delete, Operation, Update, parse_patch
 from .targets import Target, short_name
 
@@ -59,8 +59,8 @@ async def apply_patch(input: PatchInput, call: Call) -> Result:
 
     is_short = len(input.patch_text) <= _PARSED_IN_PLACE_CHARS_MAX
     steps = prepare() if is_short else await trio.to_thread.run_sync(prepare)
-    targets = {target.given: target for step in steps for target in (step.target, step.result)}
-    _, diffs = await change_files(call, [*targets.values()], plan)
+    targets = [target for step in steps for target in (step.target, step.result)]
+    _, report = await change_files(call, targets, plan)
     applied = [
         {
             "type": _TYPES[type(step.operation)],
@@ -70,7 +70,7 @@ async def apply_patch(input: PatchInput, call: Call) -> Result:
         for step in steps
     ]
     summary = "\n".join(_summary(call, step) for step in steps)
-    return Result(summary, {"applied": applied, "files": reported(diffs)})
+    return Result(summary, {"applied": applied, **report})
 
 
 def _step(call: Call, operation: Operation) -> _Step:
@@ -80,6 +80,9 @@ def _step(call: Call, operation: Operation) -> _Step:
             target = result = _unfollowed(call, target)
         case Update(move_to=str(move_to)):
             result = Target.of(call, "edit", move_to)
+            if not target.may_show(call):  # Under its new name, it could be read with no ask.
+                reading = Target.of(call, "read", operation.path).accesses
+                target = target._replace(accesses=target.accesses + reading)
         case _:
             pass
     return _Step(operation, target, result)

@@ -14,13 +14,14 @@ from ...protocol.codec import JsonObject
 from ...protocol.text import well_formed
 from ..contract import Call, Result, ToolError, described, tool
 from ..images import fit_image, is_image
-from .encoding import SNIFFED_BYTES, encoding_of, is_binary
+from .encoding import SNIFFED_BYTES, UNKNOWN, encoding_of, is_binary
 from .pages import PastTheEndError, fill_page, numbered_lines
 from .targets import Target, explained, left_out, one_line
-from .tracker import HASHED_BYTES_MAX, Sighting
+from .tracker import HASHED_BYTES_MAX, Sighting, sighting
 from .writing import open_regular
 
 PAGE_LINES_MAX = 2_000
+_NOT_UTF_8 = f"[{UNKNOWN} stands for bytes that are not UTF-8. Edits keep them; new text is UTF-8.]"
 
 
 @attrs.frozen
@@ -38,29 +39,28 @@ async def read(input: ReadInput, call: Call) -> Result:
     input = ReadInput(input.path, max(input.offset, 1), min(input.limit, PAGE_LINES_MAX))
     target = Target.of(call, "read", input.path)
     await call.host.authorise(*target.accesses)
-    result, sighting = await trio.to_thread.run_sync(_read, input, call, target)
+    result, seen = await trio.to_thread.run_sync(_read, input, call, target)
     call.host.visit(Path(target.path))
-    if sighting:
-        call.files.saw(sighting)
-    return result
+    call.files.saw(seen)
+    return attrs.evolve(result, structured={**result.structured, "seen": seen})
 
 
-def _read(input: ReadInput, call: Call, target: Target) -> tuple[Result, Sighting | None]:
+def _read(input: ReadInput, call: Call, target: Target) -> tuple[Result, Sighting]:
     with explained(call, target):
         target.check_unmoved()
         try:
             file = open_regular(target.path)
         except IsADirectoryError:
-            return _folder(input, call, target), None
+            return _folder(input, call, target), {}
         with file:
             status = os.fstat(file.fileno())
             is_small = status.st_size <= HASHED_BYTES_MAX
             head = file.read(status.st_size + 1 if is_small else SNIFFED_BYTES)
             is_whole = is_small and len(head) <= status.st_size  # It may be growing.
             source = io.BytesIO(head) if is_whole else file
-            sighting = Sighting.of(target.path, status, head if is_whole else None)
+            seen = sighting(target.path, status, head if is_whole else None)
             if is_image(head[:SNIFFED_BYTES]):
-                return _image(call, target, source), sighting
+                return _image(call, target, source), seen
             if is_binary(head) or head.startswith(b"%PDF-"):
                 raise ToolError(
                     f"{target.given} is a binary file of {status.st_size:,} bytes. "
@@ -68,7 +68,7 @@ def _read(input: ReadInput, call: Call, target: Target) -> tuple[Result, Sightin
                 )
             check = trio.from_thread.check_cancelled
             lines = numbered_lines(source, encoding_of(head), input.offset, check)
-            return _text(input, call, lines), sighting
+            return _text(input, call, lines), seen
 
 
 def _text(input: ReadInput, call: Call, lines: Iterator[str]) -> Result:
@@ -78,6 +78,8 @@ def _text(input: ReadInput, call: Call, lines: Iterator[str]) -> Result:
         raise ToolError(
             f"offset {input.offset} is past the end: {input.path} has {end.lines} lines."
         ) from None
+    if any(UNKNOWN in line for line in page):
+        footer.append(_NOT_UTF_8)
     text = "\n".join([*page, *footer]) or "[The file is empty.]"
     return Result(text, {"type": "text-page", **structured})
 

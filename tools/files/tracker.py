@@ -3,14 +3,22 @@
 import contextlib
 import os
 import weakref
-from collections.abc import AsyncGenerator, Iterable
-from typing import NamedTuple
+from collections.abc import AsyncGenerator, Iterable, Mapping
 
 import trio
+
+from ...protocol.ids import content_hash
+from ...protocol.messages import AssistantMessage, Message, ToolCompleted
+from ...protocol.text import well_formed
+from ...protocol.values import FileChange
 
 HASHED_BYTES_MAX = 1 << 20
 """A larger file is known by its size and time alone, so that paging through it stays cheap."""
 REMEMBERED_FILES_MAX = 20_000
+_FILE_TOOLS = frozenset({"read", "write", "edit", "apply_patch"})
+
+Sighting = Mapping[str, str]
+"""Files' names, each with a fingerprint. A file tool's result has one, as `seen`."""
 
 
 class FileLocks:
@@ -21,13 +29,14 @@ class FileLocks:
         self._locks = weakref.WeakValueDictionary[str, trio.Lock]()
 
     @contextlib.asynccontextmanager
-    async def holding(self, paths: Iterable[str | os.PathLike[str]]) -> AsyncGenerator[None]:
+    async def holding(self, paths: Iterable[str]) -> AsyncGenerator[None]:
         """Hold these real paths, and the other names of those that are hard links."""
         keys: set[str] = set()
-        for path in map(os.fspath, paths):
+        for path in paths:
             keys.add(path.casefold())  # On some file systems, case is one more spelling.
             with contextlib.suppress(OSError):
                 keys.add(identity(path, os.lstat(path)).casefold())
+            await trio.lowlevel.checkpoint()  # A revert may name many thousands.
         async with contextlib.AsyncExitStack() as held:
             for key in sorted(keys):  # One order for everybody, so that nobody deadlocks.
                 await held.enter_async_context(self._locks.setdefault(key, trio.Lock()))
@@ -39,24 +48,13 @@ def identity(path: str, status: os.stat_result) -> str:
     return f"{status.st_dev}:{status.st_ino}" if status.st_nlink > 1 else path
 
 
-class Sighting(NamedTuple):
-    """Enough of a file's state to tell later whether it has changed."""
-
-    file: str
-    size: int
-    modified_ns: int
-    digest: int | None
-
-    @classmethod
-    def of(cls, path: str, status: os.stat_result, content: bytes | None = None) -> "Sighting":
-        hashed = content is not None and len(content) <= HASHED_BYTES_MAX
-        digest = hash(content) if hashed else None
-        return cls(identity(path, status), status.st_size, status.st_mtime_ns, digest)
-
-    def differs_from(self, other: "Sighting") -> bool:
-        if self.digest is not None and other.digest is not None:
-            return self.digest != other.digest
-        return (self.size, self.modified_ns) != (other.size, other.modified_ns)
+def sighting(path: str, status: os.stat_result, content: bytes | None) -> Sighting:
+    """A hard link goes by its path too, since an editor's save may break the link."""
+    if content is not None and len(content) <= HASHED_BYTES_MAX:
+        fingerprint = content_hash(content)
+    else:
+        fingerprint = f"{status.st_size}:{status.st_mtime_ns}"
+    return dict.fromkeys(map(well_formed, (path, identity(path, status))), fingerprint)
 
 
 class SessionFiles:
@@ -64,31 +62,36 @@ class SessionFiles:
 
     def __init__(self, locks: FileLocks) -> None:
         self.locks = locks
-        self._seen: dict[str, Sighting] = {}
+        self._seen: dict[str, str] = {}
 
-    def saw(self, sighting: Sighting) -> None:
-        self._seen.pop(sighting.file, None)
-        self._seen[sighting.file] = sighting
-        if len(self._seen) > REMEMBERED_FILES_MAX:
-            del self._seen[next(iter(self._seen))]
+    def saw(self, seen: Sighting) -> None:
+        for name, fingerprint in seen.items():
+            self._seen.pop(name, None)
+            self._seen[name] = fingerprint
+            if len(self._seen) > REMEMBERED_FILES_MAX:
+                del self._seen[next(iter(self._seen))]
+
+    def recall(self, transcript: Iterable[Message]) -> None:
+        """Know just what these messages show the model, as after a restart or a revert."""
+        self._seen.clear()
+        for message in transcript:
+            for call in message.calls if isinstance(message, AssistantMessage) else ():
+                if call.name in _FILE_TOOLS and isinstance(call.state, ToolCompleted):
+                    self.saw(call.state.structured.get("seen", {}))
+
+    def follow(self, changes: Iterable[FileChange]) -> None:
+        """Accept the session's own changes, unless they are on top of some that it has not seen."""
+        for change in changes:
+            if change.contested or not change.before:
+                continue
+            if self._seen.get(change.path) == change.before.blob:
+                del self._seen[change.path]
+                self.saw({change.path: change.after.blob} if change.after else {})
 
     def knows(self, now: Sighting) -> bool:
-        """Whether the session has seen the file as it is now."""
-        seen = self._seen.get(now.file)
-        return seen is not None and not seen.differs_from(now)
+        """Whether the session has seen a file as it is now."""
+        return any(self._seen.get(name) == fingerprint for name, fingerprint in now.items())
 
     def is_stale(self, now: Sighting) -> bool:
-        """Whether someone else has changed the file since the session saw it."""
-        seen = self._seen.get(now.file)
-        return seen is not None and seen.differs_from(now)
-
-    def changed_by_session(self, paths: Iterable[str]) -> None:
-        """Accept what the session's own commands, or a revert, have just done to these paths."""
-        for path in paths if self._seen else ():
-            try:
-                now = Sighting.of(path, os.lstat(path))
-            except OSError:
-                self._seen.pop(path, None)
-            else:
-                if now.file in self._seen:
-                    self.saw(now)
+        """Whether someone else has changed a file since the session saw it."""
+        return not self.knows(now) and any(name in self._seen for name in now)

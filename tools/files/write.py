@@ -6,7 +6,7 @@ from ...protocol.text import well_formed
 from ..contract import Call, Result, ToolError, tool
 from .document import Document, with_lf
 from .draft import Draft
-from .editing import change_files, reported
+from .editing import change_files
 from .encoding import UNKNOWN, is_binary
 from .targets import Target, short_name
 
@@ -29,7 +29,7 @@ async def write(input: WriteInput, call: Call) -> Result:
         draft.overwrite(target, _in_the_manner_of(old, input.content))
         return old is not None
 
-    existed, diffs = await change_files(call, [target], plan)
+    existed, report = await change_files(call, [target], plan)
     name = short_name(call, target.path)
     return Result(
         f"{'Wrote' if existed else 'Created'} {name}.",
@@ -38,7 +38,7 @@ async def write(input: WriteInput, call: Call) -> Result:
             "target": well_formed(target.path),
             "resource": name,
             "existed": existed,
-            "files": reported(diffs),
+            **report,
         },
     )
 

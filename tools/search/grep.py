@@ -94,7 +94,8 @@ async def _fetch(
     async def take(batch: str) -> None:
         batches.append(batch)
 
-    paths = [path for path, _ in files]
+    totals = itertools.accumulate((count for _, count in files), initial=0)
+    paths = [path for (path, _), earlier in zip(files, totals, strict=False) if earlier < limit]
     for start in range(0, len(paths), _FILES_PER_COMMAND):
         options = [*matching, *_FETCHING, f"--max-count={limit}"]
         await search(options, paths[start : start + _FILES_PER_COMMAND], take, b"\n")

@@ -76,9 +76,11 @@ def _segments(pattern: str) -> list[_Segment]:
 
 
 def _name_matcher(name: str) -> _Segment:
+    """Brackets also stand for themselves, as in the `[id].tsx` of web frameworks."""
+    as_written = fnmatch.translate(name.replace("[", "[[]"))
     # fnmatch has no escapes, but a class of one character does the same.
     name = re.sub(r"\\(.)", lambda m: f"[{m[1]}]" if m[1] in "*?[" else m[1], name)
-    return re.compile(fnmatch.translate(name.replace("[^", "[!"))).match
+    return re.compile(f"{fnmatch.translate(name.replace('[^', '[!'))}|{as_written}").match
 
 
 def _match(segments: list[_Segment], names: list[str]) -> bool:

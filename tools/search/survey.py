@@ -6,7 +6,6 @@ their content away, one guess at a time.
 
 import heapq
 import os
-import re
 import stat
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 
@@ -16,15 +15,15 @@ from ...protocol.codec import JsonObject
 from ...protocol.errors import SetupError
 from ..contract import Call, ToolError
 from ..files.targets import Target, explained
-from ..permissions.policy import Access, Policy
-from ..permissions.wildcards import matches
+from ..permissions.policy import Access
 from .patterns import Glob
 from .ripgrep import run_ripgrep
+from .screen import screen
 
 RESULTS_DEFAULT = 100
 RESULTS_MAX = 2_000
 SEARCH_TIMEOUT_S = 60
-_READING = ("read", "external_directory")
+_UNMENTIONED_NAME = "\x01" * 20  # Only a rule that covers a whole folder matches it.
 
 Found = tuple[str, int]
 """A real path, and how many results it holds."""
@@ -38,7 +37,7 @@ class Survey:
             raise ToolError("limit must be 1 or more.")
         self._call, self._root, self._glob = call, root, glob
         self._prefix = os.path.join(root.path, "")
-        self._suspect = _protected_names(call.policy)
+        self._suspect = screen(call.policy)
         self._all_suspect = False
         self.limit = min(limit, RESULTS_MAX)
         self.first: list[Found] = []
@@ -57,8 +56,9 @@ class Survey:
 
         await trio.to_thread.run_sync(self._check_root)
         narrowing = self._glob.ripgrep_options if self._glob else []
+        if not self._call.place.is_git:  # In a repository, git's own reach is the right one.
+            narrowing.append("--no-require-git")
         await search([*options, *narrowing], [self._root.path], take, terminator)
-        await trio.to_thread.run_sync(self._confirm)
 
     def _check_root(self) -> None:
         with explained(self._call, self._root):
@@ -66,9 +66,9 @@ class Survey:
             mode = os.lstat(self._root.path).st_mode
         if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
             raise ToolError(f"{self._root.given} is neither a folder nor a regular file.")
-        # If no ordinary name may be read there, then names tell nothing.
-        ordinary = "x" if stat.S_ISDIR(mode) else ""
-        self._all_suspect = not self._root.may_show(self._call, ordinary)
+        below = _UNMENTIONED_NAME if stat.S_ISDIR(mode) else ""
+        is_linked = self._root.spelt != self._root.path  # Rules may name the link.
+        self._all_suspect = is_linked or not self._root.may_show(self._call, below)
 
     def _add(self, batch: Iterable[Found]) -> None:
         self.first = heapq.nsmallest(self.limit, [*self.first, *self._admitted(batch)])
@@ -76,8 +76,7 @@ class Survey:
     def _admitted(self, batch: Iterable[Found]) -> Iterator[Found]:
         for path, results in batch:
             below = path[len(self._prefix) :]
-            # Judging a path is slow beside searching it, so most wait until they are to be shown.
-            is_suspect = self._all_suspect or self._suspect.search(below.lower())
+            is_suspect = self._all_suspect or self._suspect(path)
             if not (results or is_suspect):
                 continue
             if self._glob and not self._glob.matches(below or os.path.basename(path)):
@@ -88,22 +87,6 @@ class Survey:
                 self.files += 1
                 self.results += results
                 yield path, results
-
-    def _confirm(self) -> None:
-        """Have the rules themselves pass each file that will be shown, and drop the others."""
-        confirmed: list[Found] = []
-        room = self.limit
-        for path, results in self.first:
-            if room <= 0:
-                break
-            if self._root.may_show(self._call, path[len(self._prefix) :]):
-                confirmed.append((path, results))
-                room -= results
-            else:
-                self.protected += 1
-                self.files -= 1
-                self.results -= results
-        self.first = confirmed
 
 
 async def search(
@@ -121,15 +104,3 @@ async def search(
         complaint = str(error)
     if complaint:
         raise ToolError(f"The search failed. {complaint}")
-
-
-def _protected_names(policy: Policy) -> re.Pattern[str]:
-    """Match the last fixed part of each rule against reading, such as `.pem` or `.ssh`."""
-    parts: set[str] = set()
-    layer: Policy | None = policy
-    while layer:
-        for rule in layer.rules:
-            if rule.effect != "allow" and any(matches(rule.action, action) for action in _READING):
-                parts.update(re.findall(r"[^*?/\\\[\]]+", rule.resource.lower())[-1:])
-        layer = layer.parent
-    return re.compile("|".join(map(re.escape, sorted(parts))) or "(?!)")

@@ -77,8 +77,8 @@ class Authorship:
         self, found: Difference, changes: Sequence[FileChange], waiting: Sequence[Write]
     ) -> None:
         suspects = self._running.keys() | {w.session_id for w in waiting if w.is_doubtful}
-        contested = len(suspects) > 1 or None
-        for account in self._open_accounts().values():
+        for session_id, account in self._open_accounts().items():
+            contested = tuple(sorted(suspects - {session_id})) or None
             account.changes += (FileChange(c.path, c.before, c.after, contested) for c in changes)
             account.copies |= found.copies
 

@@ -35,6 +35,7 @@ PROJECTS_MAX = 16
 WARM_DELAY_S, WARM_SLICE_S, WARM_PAUSE_S = 0.5, 0.002, 0.006
 
 _UNFINISHED = "The project's snapshot was not finished in time, so revert may miss some changes."
+_JOBS = "Revert does not cover what background jobs change between commands."
 _TOO_WIDE = "Revert does not cover commands in a home folder or in /. Work in a project's folder."
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,9 @@ class Snapshots:
             self._project(place.project)
 
     @contextlib.asynccontextmanager
-    async def watch(self, place: Place, session_id: str, record: Record) -> AsyncGenerator[None]:
+    async def watch(
+        self, place: Place, session_id: str, record: Record, has_jobs: Callable[[], bool] = bool
+    ) -> AsyncGenerator[None]:
         """Call `record` on leaving, even if cancelled, unless there is nothing to say."""
         if place.project in self._too_wide:
             record((), {}, _TOO_WIDE)
@@ -69,6 +72,7 @@ class Snapshots:
             try:
                 yield
             finally:
+                notes += [_JOBS] if has_jobs() else []
                 # An interrupted command has changed files too. `SCAN_S` bounds the wait.
                 with trio.CancelScope(shield=True):
                     changes, contents, untracked = await project.end(session_id, notes)
@@ -176,7 +180,7 @@ class _Project:
             if self._failure:
                 notes = [f"Revert does not cover this command: {self._failure}."]
             elif tree and not tree.is_current:
-                notes = [_UNFINISHED]
+                notes = [*dict.fromkeys([*notes, _UNFINISHED])]
             left_out = tree.left_out if tree else ()
             return changes, contents, untracked_text(self.root, account.missed, left_out, notes)
 

@@ -1,0 +1,146 @@
+"""`edit` and `write`: the text changes, and every other byte stays."""
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from greenroom.tools.contract import ToolError
+from greenroom.tools.files import draft
+from greenroom.tools.files.document import Document
+from greenroom.tools.files.edit import edit
+from greenroom.tools.files.write import write
+from support.calls import open_call, use
+from support.files import SAVED_AS, lay, listing
+
+
+@pytest.mark.parametrize("manner", SAVED_AS)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+async def test_an_edit_keeps_the_manner_in_which_a_file_was_saved(call, root, manner, newline):
+    lay(root, {"a": SAVED_AS[manner]("id,é\n1,2\nend\n")})
+    old, new = f"id,é{newline}1", f"ID,é{newline}𠮷{newline}1"
+    await use(edit, call, path="a", oldString=old, newString=new)
+    assert listing(root) == {"a": SAVED_AS[manner]("ID,é\n𠮷\n1,2\nend\n")}
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        pytest.param(b"a\r\nb\nc\r\n", "a\nb\nc", "A\nb\nx\nc", b"A\r\nb\nx\r\nc\r\n", id="mixed"),
+        pytest.param(b"\xef\xbb\xbfa", "\ufeffa", "\ufeffb", b"\xef\xbb\xbfb", id="a quoted mark"),
+        pytest.param(b"#\x93\xfa\x96{\nx", "x", "y", b"#\x93\xfa\x96{\ny", id="Shift-JIS"),
+        pytest.param(b"a\xfcb\xdf", "a�b�", "A�B�!", b"A\xfcB\xdf!", id="quoted unknown bytes"),
+        pytest.param(b"$a.*", "$a.*", r"$$ \g<0> \1 $&", rb"$$ \g<0> \1 $&", id="no patterns"),
+        pytest.param(b"\xff\xfea\0b", "a", "c", b"\xff\xfec\0b", id="half a code unit"),
+        pytest.param(b"a\r\r\nb\r\r\n", "b", "c", b"a\r\r\nc\r\r\n", id="converted twice"),
+    ],
+)
+async def test_only_the_edited_bytes_change(call, root, before, old, new, after):
+    lay(root, {"a": before})
+    await use(edit, call, path="a", oldString=old, newString=new)
+    assert listing(root) == {"a": after}
+
+
+PIECES = [b"a", b"b", b" ", b"\n", b"\r\n", b"\r", b"\xfc", "é".encode()]
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(*[st.lists(st.sampled_from(PIECES), max_size=6).map(b"".join)] * 3, st.text("abé\n"))
+def test_any_replacement_shows_as_made_and_spares_the_bytes_around_it(head, old, tail, new):
+    document = Document(head + old + tail)
+    parts = [Document(part).text for part in (head, old, tail)]
+    assume(document.text == "".join(parts))
+    result = document.replace([(len(parts[0]), len(parts[0] + parts[1]), new)])
+    assert Document(result).text == parts[0] + new + parts[2]
+    assert result.startswith(head)
+    assert result.endswith(tail)
+
+
+async def test_replace_all_counts_and_reports_a_diff(call, root):
+    lay(root, {"a": "x\ny\nx\n"})
+    result = await use(edit, call, path="a", oldString="x", newString="z", replaceAll=True)
+    assert result.text == "Edited a: 2 replacements."
+    [diff] = result.structured["files"]
+    assert diff["patch"] == "--- a/a\n+++ b/a\n@@ -1,3 +1,3 @@\n-x\n+z\n y\n-x\n+z\n"
+
+
+SOURCE = "import os\n\ndef load(path):\n\treturn open(path).read()\n\naaa = os\n# \udcfc \udcdf\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("def load(path):\n    return open", "x", "(?s)only in whitespace.*4\t\treturn open"),
+        ("return open(file).read()", "x", "(?s)nearest text is:.*4\t\treturn open\\(path"),
+        ("DEF LOAD", "x", "3\tdef load"),
+        ("qqq", "x", "Nothing in the file is like it"),
+        ("os", "x", r"2 times in a \(line 1, 6\)"),
+        ("aa", "x", "overlapping itself"),
+        ("", "x", "empty"),
+        ("os\n", "os\r\n", "the same"),
+        ("# � �", "x�y", "unclear which bytes"),
+    ],
+)
+async def test_a_refusal_says_how_to_succeed(call, root, old, new, told):
+    lay(root, files := {"a": SOURCE.encode(errors="surrogateescape")})
+    with pytest.raises(ToolError, match=told):
+        await use(edit, call, path="a", oldString=old, newString=new)
+    assert (listing(root), call.host.changes) == (files, [])
+
+
+async def test_a_file_that_may_not_be_read_is_not_quoted(root):
+    lay(root, {"a": "token = hunter2\n"})
+    async with open_call(root, [("read", "a", "deny")]) as call:
+        with pytest.raises(ToolError, match="not found") as refusal:
+            await use(edit, call, path="a", oldString="token = x", newString="y")
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_result_past_the_size_limit_is_refused_before_it_is_built(call, root):
+    lay(root, {"a": "x" * 100_000})
+    with pytest.raises(ToolError, match="over the limit of 32 MiB"):
+        await use(edit, call, path="a", oldString="x", newString="y" * 100_000, replaceAll=True)
+
+
+async def test_a_file_past_the_size_limit_is_refused(call, root):
+    with (root / "a").open("wb") as file:
+        file.truncate(draft.EDITED_BYTES_MAX + 1)
+    with pytest.raises(ToolError, match="Use bash"):
+        await use(write, call, path="a", content="")
+
+
+async def test_write_makes_folders_and_takes_its_text_as_given(call, root):
+    result = await use(write, call, path="a/b/c.bat", content="x\r\ny")
+    assert (result.text, listing(root)) == ("Created a/b/c.bat.", {"a/b/c.bat": b"x\r\ny"})
+
+
+@pytest.mark.parametrize("manner", [name for name in SAVED_AS if "final" not in name])
+async def test_write_keeps_the_manner_of_the_file_that_it_replaces(call, root, manner):
+    lay(root, {"a": SAVED_AS[manner]("a\nb\n")})
+    await use(write, call, path="a", content="é\nb\nc\n")
+    assert listing(root) == {"a": SAVED_AS[manner]("é\nb\nc\n")}
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "after"),
+    [
+        (b"a\nb\n", "a\r\nb\r\n", b"a\r\nb\r\n"),
+        (b"# Gr\xfc\xdfe\r\nx\r\n", "# Gr��e\ny\n", b"# Gr\xfc\xdfe\r\ny\r\n"),
+        (b"\xef\xbb\xbfa", "\ufeffb", b"\xef\xbb\xbfb"),
+        (b"\0\r\0\r", "a\n", b"a\n"),
+    ],
+)
+async def test_write_over_other_files(call, root, before, content, after):
+    lay(root, {"a": before})
+    await use(write, call, path="a", content=content)
+    assert listing(root) == {"a": after}
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("d", "Is a folder"), ("e/", "names a folder"), ("d/f/g", "Not a directory")],
+)
+async def test_write_needs_a_place_for_a_file(call, root, path, cause):
+    lay(root, {"d/f": "x"})
+    with pytest.raises(ToolError, match=cause):
+        await use(write, call, path=path, content="y")
+    assert listing(root) == {"d/f": b"x"}

@@ -1,0 +1,258 @@
+"""What holds for every editing tool: links, modes, rivals, asks and failing disks."""
+
+import errno
+import itertools
+import os
+import sys
+
+import pytest
+import trio
+
+from greenroom.protocol import messages as m
+from greenroom.protocol.ids import content_hash
+from greenroom.protocol.values import FileChange, ModelRef
+from greenroom.tools.contract import ToolError
+from greenroom.tools.files import tracker
+from greenroom.tools.files.edit import edit
+from greenroom.tools.files.patch import apply_patch
+from greenroom.tools.files.read import read
+from greenroom.tools.files.write import write
+from greenroom.tools.files.writing import version_of
+from support.calls import open_call, use
+from support.files import lay, listing, listing_with_modes, patch
+
+ASK = [("edit", "*", "ask")]
+
+
+def by_edit(call, path, old="old", new="new"):
+    return use(edit, call, path=path, oldString=old, newString=new)
+
+
+def by_write(call, path):
+    return use(write, call, path=path, content="new\n")
+
+
+def by_patch(call, path, old="old", new="new"):
+    return use(apply_patch, call, patchText=patch(f"*** Update File: {path}", f"-{old}", f"+{new}"))
+
+
+each_tool = pytest.mark.parametrize("change", [by_edit, by_write, by_patch])
+
+
+@each_tool
+@pytest.mark.parametrize("other_names", [[], ["b", "c"]])
+async def test_a_file_keeps_its_links_mode_and_owner(call, root, change, other_names):
+    lay(root, {"a": "old\n"})
+    (root / "a").chmod(0o640)
+    if os.getuid() == 0:
+        os.chown(root / "a", 12, 34)
+    (root / "link").symlink_to("a")
+    for name in other_names:
+        (root / name).hardlink_to(root / "a")
+    before = (root / "a").stat()
+    await change(call, "link")
+    after = (root / "a").stat()
+    assert listing(root) == {"link": "a", **dict.fromkeys(["a", *other_names], b"new\n")}
+    assert (after.st_mode, after.st_uid, after.st_gid) == (0o100640, before.st_uid, before.st_gid)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Python has no such calls elsewhere.")
+async def test_a_file_keeps_its_attributes(call, root):
+    lay(root, {"a": "old\n"})
+    try:
+        os.setxattr(root / "a", "user.tag", b"red")
+    except OSError:
+        pytest.skip("This file system has none.")
+    await by_edit(call, "a")
+    assert os.getxattr(root / "a", "user.tag") == b"red"
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="Nothing is read-only to root.")
+@each_tool
+async def test_a_read_only_file_is_left_alone(call, root, change):
+    lay(root, {"a": "old\n"})
+    (root / "a").chmod(0o444)
+    with pytest.raises(ToolError, match="read-only"):
+        await change(call, "a")
+
+
+async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, root):
+    lay(root, {"a": "".join(f"old {n}.\n" for n in range(40))})
+    (root / "link").symlink_to("a")
+    (root / "hard").hardlink_to(root / "a")
+    names = itertools.cycle(["a", "./a", "link", "hard", str(root / "a")])
+    async with open_call(root, locks=call.files.locks) as other, trio.open_nursery() as nursery:
+        for n in range(40):
+            change, session = (by_edit, by_patch)[n % 2], (call, call, other)[n % 3]
+            nursery.start_soon(change, session, next(names), f"old {n}.", f"new {n}.")
+    assert (root / "a").read_text() == "".join(f"new {n}.\n" for n in range(40))
+
+
+async def test_a_patch_may_not_change_one_file_under_two_names(call, root):
+    lay(root, {"a": "1\n2\n"})
+    (root / "b").hardlink_to(root / "a")
+    text = patch("*** Update File: a", "-1", "*** Update File: b", "-2")
+    with pytest.raises(ToolError, match="a and b are one file"):
+        await use(apply_patch, call, patchText=text)
+
+
+@each_tool
+async def test_both_versions_are_recorded(call, root, change):
+    lay(root, {"a": "old\n"})
+    await change(call, "a")
+    [recorded] = call.host.changes
+    assert recorded.after == version_of(root / "a")[0]
+    assert call.host.contents == {recorded.before.blob: b"old\n", recorded.after.blob: b"new\n"}
+
+
+@pytest.mark.parametrize("step", ["pwrite", "fsync", "rename", "replace", "mkdir"])
+async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(call, root, monkeypatch, step):
+    lay(root, {"a": "old\n", "b": "old\n", "c": "old\n", "d": "old\n"})
+    (root / "hard").hardlink_to(root / "b")
+    before = listing_with_modes(root)
+    text = patch(
+        *("*** Update File: a", "+new", "*** Update File: b", "+new", "*** Delete File: c"),
+        *("*** Update File: d", "*** Move to: x/d", "+new", "*** Add File: y/z/e", "+new"),
+    )
+    real = getattr(os, step)
+    for failing in itertools.count():
+
+        def fail_once(*arguments, calls=itertools.count(-failing)):  # noqa: B008
+            if next(calls) == 0:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return real(*arguments)
+
+        with monkeypatch.context() as patching:
+            patching.setattr(os, step, fail_once)
+            try:
+                await use(apply_patch, call, patchText=text)
+                break
+            except ToolError as error:
+                told = str(error)
+        assert "No space left on device. Nothing was changed" in told
+        assert listing_with_modes(root) == before
+    assert listing(root) == {
+        **dict.fromkeys(["a", "b", "hard", "x/d"], b"old\nnew\n"),
+        "y/z/e": b"new\n",
+    }
+
+
+@each_tool
+async def test_an_ask_shows_the_diff_and_a_no_changes_nothing(root, change):
+    lay(root, {"a": "old\n"})
+    async with open_call(root, ASK, approve=False) as call:
+        with pytest.raises(ToolError, match="declined"):
+            await change(call, "a")
+    assert [ask.metadata["diff"] for ask in call.host.asks] == [
+        "--- a/a\n+++ b/a\n@@ -1,1 +1,1 @@\n-old\n+new\n"
+    ]
+    assert listing(root) == {"a": b"old\n"}
+
+
+async def test_a_hand_edit_during_an_ask_is_never_lost(root):
+    def approve(_):
+        lay(root, {"a": (root / "a").read_text() + "mine\n"})
+        return True
+
+    lay(root, {"a": "old\n"})
+    async with open_call(root, ASK, approve=approve) as call:
+        await by_edit(call, "a")
+        with pytest.raises(ToolError, match="no longer the change that they approved"):
+            await by_write(call, "a")
+    assert listing(root) == {"a": b"new\nmine\nmine\n"}
+
+
+async def test_a_folder_that_becomes_a_link_during_an_ask_is_not_followed(root):
+    def approve(_):
+        (root / "d").symlink_to(root.parent)
+        return True
+
+    async with open_call(root, ASK, approve=approve) as call:
+        with pytest.raises(ToolError, match="leads somewhere else"):
+            await by_write(call, "d/a")
+    assert not (root.parent / "a").exists()
+
+
+async def test_a_hand_edit_at_the_last_moment_is_never_lost(call, root, monkeypatch):
+    async def record_changes(*_):
+        lay(root, {"a": "mine"})
+
+    lay(root, {"a": "old\n"})
+    monkeypatch.setattr(type(call.host), "record_changes", record_changes)
+    with pytest.raises(ToolError, match="changed by someone else"):
+        await by_edit(call, "a")
+    assert listing(root) == {"a": b"mine"}
+
+
+async def test_an_interrupt_after_the_record_does_not_stop_the_write(call, root, monkeypatch):
+    async def record_changes(*_):
+        scope.cancel()
+
+    monkeypatch.setattr(type(call.host), "record_changes", record_changes)
+    with trio.CancelScope() as scope:
+        await by_write(call, "a")
+    assert listing(root) == {"a": b"new\n"}
+
+
+def by_deleting(call, path):
+    return use(apply_patch, call, patchText=patch(f"*** Delete File: {path}"))
+
+
+@pytest.mark.parametrize("overwrite", [by_write, by_deleting])
+@pytest.mark.parametrize("size", [0, tracker.HASHED_BYTES_MAX])
+async def test_a_file_changed_since_it_was_read_must_be_read_again(call, root, overwrite, size):
+    lay(root, {"a": "old\n" + "x" * size})
+    await use(read, call, path="a")
+    lay(root, {"a": "old\nmine\n" + "x" * size})
+    await by_edit(call, "a")  # It spares the user's line, but does not show it.
+    with pytest.raises(ToolError, match="Read it again"):
+        await overwrite(call, "./a")
+    await use(read, call, path="a")
+    await overwrite(call, "a")
+
+
+async def test_a_save_that_breaks_a_hard_link_is_a_change_too(call, root):
+    lay(root, {"a": "old\n", "saved": "mine\n"})
+    (root / "b").hardlink_to(root / "a")
+    await use(read, call, path="a")
+    (root / "saved").replace(root / "a")
+    with pytest.raises(ToolError, match="Read it again"):
+        await by_write(call, "a")
+
+
+async def test_the_sessions_own_changes_and_a_mere_touch_do_not_count(call, root):
+    lay(root, {"a": "old\n"})
+    (root / "b").hardlink_to(root / "a")
+    await use(read, call, path="a")
+    await by_edit(call, "b", new="newer")
+    os.utime(root / "a", (0, 0))
+    await by_write(call, "a")
+    assert listing(root) == {"a": b"new\n", "b": b"new\n"}
+
+
+async def test_a_command_does_not_vouch_for_a_hand_edit_that_it_built_on(call, root):
+    def command_appends(name):
+        before, content = version_of(root / name)
+        lay(root, {name: content + b"formatted\n"})
+        call.files.follow([FileChange(str(root / name), before, version_of(root / name)[0])])
+
+    for name in "ab":
+        await by_write(call, name)
+    lay(root, {"b": "mine\n"})
+    command_appends("a")
+    command_appends("b")
+    await by_write(call, "a")
+    with pytest.raises(ToolError, match="Read it again"):
+        await by_write(call, "b")
+
+
+async def test_what_was_read_is_recalled_from_the_transcript(call, root):
+    lay(root, {"a": "old\n"})
+    result = await use(read, call, path="a")
+    assert result.structured["seen"] == {str(root / "a"): content_hash(b"old\n")}
+    part = m.ToolPart("call", "read", m.ToolCompleted({}, result.structured, ()), m.Time(0))
+    lay(root, {"a": "mine\n"})
+    async with open_call(root) as later:
+        later.files.recall([m.AssistantMessage("msg", m.Time(0), "", ModelRef("", ""), (part,))])
+        with pytest.raises(ToolError, match="Read it again"):
+            await by_write(later, "a")
