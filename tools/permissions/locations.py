@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from ..place import Place
 from .wildcards import any_of, fixed_start, literal, split_at_wildcard
@@ -22,18 +23,22 @@ class Spellings:
     """The names by which a rule can refer to one absolute path."""
 
     def __init__(self, place: Place, path: str) -> None:
-        inside = {below(place.project, path), below(place.directory, path)}
-        self.absolute = path
-        self.relative = tuple(name for name in inside if name) or (path,)
-        self.folded_absolute = _folded(path)
-        self.folded_relative = tuple(map(_folded, self.relative))
+        folders = str(place.project), str(place.directory)
+        self.absolute, self.folded_absolute = path, _folded(path)
+        self.relative = _relative(folders, path)
+        # On macOS `/users/me/APP/ci` is in the project `/Users/me/app`, though it does not look it.
+        self.folded_relative = _relative(map(_folded, folders), self.folded_absolute)
+
+
+def _relative(folders: Iterable[str], path: str) -> set[str]:
+    return {name for folder in folders if (name := below(folder, path))} or {path}
 
 
 class PathPattern:
     """A rule's pattern, normalised for one place.
 
-    A `cautious` one belongs to a rule that asks or denies. It ignores case and Unicode form, as
-    many file systems do, and also covers wherever the links in it lead.
+    A `cautious` one ignores case and Unicode form, as many file systems do, and also covers
+    wherever the links in it lead.
     """
 
     def __init__(self, place: Place, pattern: str, *, cautious: bool) -> None:
@@ -92,4 +97,5 @@ def _compiled(patterns: tuple[str, ...], fold: bool) -> re.Pattern[str]:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    """Spell alike what macOS takes for one file. It shows its data volume in two places."""
+    return unicodedata.normalize("NFC", text).casefold().removeprefix("/system/volumes/data")

@@ -16,6 +16,7 @@ from .wildcards import fixed_start, matches
 
 PATH_ACTIONS = frozenset({"read", "edit", "external_directory"})
 _SHELL_OPERATOR = re.compile(r"[|;&<>]")
+_QUOTES = re.compile("['\"]")
 
 
 @attrs.frozen
@@ -51,7 +52,7 @@ class _Verdict(enum.IntEnum):
     allow = 0
     ask = 1
     suspect = 2
-    """It may turn out to be something denied. This asks, and only a lift of `*` spares the ask."""
+    """It may turn out to be something denied. This asks, and nothing lifts the ask."""
     deny = 3
 
 
@@ -80,8 +81,10 @@ class Policy:
 
     def offers(self, action: str) -> bool:
         """Return False if the action is denied whatever its resource."""
-        if any(_denies_all(layer, action) for layer in self._layers):
-            return False
+        agent = self.agent  # The defaults deny nothing, and this runs for each tool on each step.
+        for layer in (agent.user, agent.project, agent.limits, self.lifts):
+            if _denies_all(layer, action):
+                return False
         return self.parent is None or self.parent.offers(action)
 
     @property
@@ -100,9 +103,8 @@ class Policy:
         verdict = ruling if loosens else max(verdict, ruling)
         verdict = max(verdict, _last_match(limits, subject)[0])
         ruling, rule = _last_match(lifts, subject)
-        if rule is not None and ruling is _Verdict.allow:
-            liftable = _Verdict.suspect if rule.resource == "*" else _Verdict.ask
-            verdict = verdict if verdict > liftable else _Verdict.allow
+        if rule is not None and verdict is _Verdict.ask:
+            verdict = ruling
         inherited = self.parent._verdict(access, resource) if self.parent else _Verdict.allow
         return max(verdict, ruling, inherited)
 
@@ -131,47 +133,54 @@ class _Subject:
 
 
 class _Matcher:
-    """A rule that asks or denies is read widely, and one that allows is read narrowly."""
+    """One rule, read as it is written or `widely`: in every spelling that could mean the same."""
 
     def __init__(self, place: Place, rule: Rule) -> None:
-        self.place, self.rule, self.cautious = place, rule, rule.effect != "allow"
-        self._path_pattern: PathPattern | None = None
+        self.place, self.rule = place, rule
+        self._path_patterns: dict[bool, PathPattern] = {}
 
-    def matches(self, subject: _Subject) -> bool:
+    def matches(self, subject: _Subject, *, widely: bool) -> bool:
         pattern = self.rule.resource
         if pattern == "*":
             return True
-        if subject.known == "" and not self.cautious:
+        if subject.known == "" and not widely:
             return False
         if subject.path is not None:
-            if self._path_pattern is None:
-                self._path_pattern = PathPattern(self.place, pattern, cautious=self.cautious)
-            return self._path_pattern.matches(subject.path)
+            if widely not in self._path_patterns:
+                self._path_patterns[widely] = PathPattern(self.place, pattern, cautious=widely)
+            return self._path_patterns[widely].matches(subject.path)
         if matches(pattern, subject.text):
             return True
-        if subject.line is None or not self.cautious:
+        if subject.line is None or not widely:
             return False
         spans_commands = _SHELL_OPERATOR.search(pattern) and matches(pattern, subject.line)
-        return bool(spans_commands) or matches(pattern, _by_program_name(subject.text))
+        return bool(spans_commands) or matches(_plain(pattern), _plain(subject.text))
 
     def might_match(self, subject: _Subject) -> bool:
-        if subject.known is None or not self.cautious:
+        if subject.known is None:
             return False
-        start = fixed_start(self.rule.resource)
-        spellings = (subject.known, _by_program_name(subject.known))
-        return any(start.startswith(known) or known.startswith(start) for known in spellings)
+        start, known = fixed_start(self.rule.resource), subject.known
+        pairs = (start, known), (fixed_start(_plain(self.rule.resource)), _plain(known))
+        return any(one.startswith(other) or other.startswith(one) for one, other in pairs)
 
 
 def _last_match(
     newest_first: Sequence[_Matcher], subject: _Subject
 ) -> tuple[_Verdict, Rule | None]:
-    """Return one layer's verdict and the rule that gave it. With none, it has no objection."""
+    """Return one layer's verdict and the rule that gave it. With none, it has no objection.
+
+    A doubtful match can only tighten: it never hides an earlier, stricter rule.
+    """
     doubt = _Verdict.allow
     for matcher in newest_first:
-        if matcher.matches(subject):
-            return max(doubt, _Verdict[matcher.rule.effect]), matcher.rule
-        if matcher.might_match(subject):
-            doubt = max(doubt, min(_Verdict[matcher.rule.effect], _Verdict.suspect))
+        verdict = _Verdict[matcher.rule.effect]
+        cautious = verdict is not _Verdict.allow
+        if matcher.matches(subject, widely=cautious):
+            doubt = max(doubt, verdict)
+            if verdict is not _Verdict.ask or matcher.matches(subject, widely=False):
+                return doubt, matcher.rule
+        elif cautious and matcher.might_match(subject):
+            doubt = max(doubt, min(verdict, _Verdict.suspect))
     return doubt, None
 
 
@@ -182,7 +191,8 @@ def _denies_all(rules: Sequence[Rule], action: str) -> bool:
     return False
 
 
-def _by_program_name(command: str) -> str:
-    """Spell `/bin/RM x` as `rm x`."""
-    program, space, arguments = command.partition(" ")
-    return os.path.basename(program).lower() + space + arguments
+def _plain(command: str) -> str:
+    """Spell `/bin/RM 'a b'` as `rm a b`, in a command or a pattern."""
+    program, space, arguments = _QUOTES.sub("", command).partition(" ")
+    name = program if "*" in program else os.path.basename(program)
+    return name.lower() + space + arguments

@@ -4,23 +4,27 @@ import os
 
 from ...protocol.codec import JsonObject
 from ..permissions.paths import path_accesses
-from ..permissions.policy import Access
+from ..permissions.policy import Access, Policy
 from ..place import Place
 from .analysis.findings import Findings, Redirect, analyse
 from .process import Launch
 
 
-def accesses_of(launch: Launch, place: Place) -> list[Access]:
-    """Return one access for all of the commands in a line, then those of its redirects. Blocks."""
+def accesses_of(launch: Launch, policy: Policy) -> list[Access]:
+    """Return one access for all of the commands in a line, then those of its files. Blocks."""
     home = launch.env.get("HOME") or os.path.expanduser("~")
     findings = analyse(launch.command, shell=launch.shell, folder=str(launch.folder), home=home)
     metadata: JsonObject = {"command": launch.command, "workdir": str(launch.folder)}
     accesses = [_commands(launch.command, findings, metadata)]
     for redirect in findings.redirects:
-        for access in _redirect(redirect, place, metadata):
-            if access not in accesses:
-                accesses.append(access)
-    return accesses
+        accesses += _redirect(redirect, policy.place, metadata)
+    for path in filter(os.path.isfile, findings.shown):
+        # An "always" for `cat README.md` must not come to cover `cat .env`.
+        *outside, read = path_accesses(policy.place, "read", path, metadata)[1]
+        accesses += [access for access in outside if policy.judge(access) == "deny"]
+        if policy.judge(read) != "allow":
+            accesses.append(read)
+    return list({(access.action, access.resources): access for access in accesses}.values())
 
 
 def _commands(line: str, findings: Findings, metadata: JsonObject) -> Access:

@@ -46,10 +46,10 @@ async def bash(input: BashInput, call: Call) -> Result:
     launch, accesses = await trio.to_thread.run_sync(_prepare, input, call, abandon_on_cancel=True)
     await call.host.authorise(*accesses)
     call.host.visit(launch.folder)
-    if input.background:
-        return await _in_background(launch, call.output, call.jobs)
     timeout_ms = min(input.timeout, TIMEOUT_MS_MAX)
     async with call.host.watching_files():
+        if input.background:
+            return await _in_background(launch, call.output, call.jobs)
         return await _run(launch, timeout_ms, call.output, call.jobs, call.host.report_progress)
 
 
@@ -97,7 +97,7 @@ def _prepare(input: BashInput, call: Call) -> tuple[Launch, list[Access]]:
     launch = Launch(input.command, find_shell(call.config.shell, call.env), folder, call.env)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder} to run in. Create it, or change workdir.")
-    return launch, [*going_there, *accesses_of(launch, call.place)]
+    return launch, [*going_there, *accesses_of(launch, call.policy)]
 
 
 async def _in_background(launch: Launch, limits: OutputLimits, jobs: Jobs) -> Result:

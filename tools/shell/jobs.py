@@ -23,10 +23,11 @@ class _Job:
     scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
     ended: trio.Event = attrs.Factory(trio.Event)
     tell_model: bool = True
+    readers: int = 0
 
 
 class Jobs:
-    """`on_ended` gets a note for the model when a job ends, unless the model itself stopped it."""
+    """`on_ended` gets a note for the model when a job ends, unless its own call sees that."""
 
     def __init__(
         self,
@@ -64,8 +65,12 @@ class Jobs:
     async def read(self, id: str, wait_s: float = 0) -> tuple[JobInfo, str]:
         """Return a job's state and its output since the last read, first waiting for its end."""
         job = self._find(id)
-        with trio.move_on_after(wait_s):
-            await job.ended.wait()
+        job.readers += 1
+        try:
+            with trio.move_on_after(wait_s):
+                await job.ended.wait()
+        finally:
+            job.readers -= 1
         return job.info, job.running.capture.take(final=job.ended.is_set())
 
     async def stop(self, id: str, *, tell_model: bool = True) -> None:
@@ -90,7 +95,7 @@ class Jobs:
                 status = "exited" if finished else "stopped"
                 job.info = attrs.evolve(job.info, status=status, exit=running.exit)
                 job.ended.set()
-        if job.tell_model:
+        if job.tell_model and not job.readers:
             self._on_ended(f"Background {describe(job.info)}. The job tool reads its output.")
 
     def _running_count(self) -> int:

@@ -7,14 +7,14 @@ from typing import Literal, assert_never
 import attrs
 
 from ...contract import ToolError
+from .budget import Budget
 from .prefixes import saved_pattern
 from .programs import further_steps
-from .steps import Assign, Calculate, ChangeFolder, Group, Open, Run, Script, Step, Unknown
+from .steps import Assign, Calculate, ChangeFolder, Group, Open, Run, Script, Show, Step, Unknown
 from .syntax import parse
 from .variables import is_dangerous
 from .words import Word, spell
 
-WORK_MAX = 1_000_000  # Characters parsed or listed. Nested `eval`s must not multiply the work.
 COMMANDS_MAX = 1_000
 FOLDERS_MAX = 16
 
@@ -46,10 +46,14 @@ class Redirect:
 
 @attrs.frozen
 class Findings:
-    """Unless `complete`, the line may do anything else as well."""
+    """Unless `complete`, the line may do anything else as well.
+
+    `shown` holds the arguments of programs such as `cat`, as absolute paths. Not all are files.
+    """
 
     commands: tuple[Command, ...]
     redirects: tuple[Redirect, ...]
+    shown: tuple[str, ...]
     complete: bool
 
 
@@ -65,16 +69,19 @@ def analyse(line: str, *, shell: str, folder: str, home: str) -> Findings:
             "Split it up, or write it to a script file."
         ) from None
     complete = not follower.unknown and not (follower.calculates and follower.stores_text)
-    return Findings(tuple(follower.commands), tuple(follower.redirects), complete)
+    return Findings(
+        tuple(follower.commands), tuple(follower.redirects), tuple(follower.shown), complete
+    )
 
 
 class _Follower:
     def __init__(self, folder: str, home: str) -> None:
         self.commands: dict[Command, None] = {}
         self.redirects: dict[Redirect, None] = {}
+        self.shown: dict[str, None] = {}
         self.unknown = self.calculates = self.stores_text = False
         self._folders: Folders = frozenset({folder})
-        self._home, self._shell, self._work = home, "bash", 0
+        self._home, self._shell, self._budget = home, "bash", Budget()
 
     def follow(self, step: Step) -> Folders:
         """Return where the shell may be if the step succeeds."""
@@ -89,6 +96,8 @@ class _Follower:
                 self._script(step)
             case Open(action, target):
                 self._open(action, target)
+            case Show(name):
+                self.shown |= dict.fromkeys(sorted(filter(None, self._paths(name))))
             case Assign(name, is_number):
                 self.unknown |= is_dangerous(name)
                 self.stores_text |= not is_number
@@ -128,13 +137,12 @@ class _Follower:
         return on_success
 
     def _script(self, script: Script) -> None:
-        self._spend(len(script.text) + 100)
         outer, folders = self._shell, self._folders
         self._shell = script.shell or outer
         if self._shell not in ("bash", "sh", "dash"):
             self.unknown |= not _SAME_IN_ANY_SHELL.fullmatch(script.text)
         was_unknown = self.unknown
-        self.follow(parse(script.text, self._home, is_bash=self._shell == "bash"))
+        self.follow(parse(script.text, self._home, self._budget, is_bash=self._shell == "bash"))
         plainer = script.text.replace("\\\n", "").replace("\n\\", "\n").replace('$"', '"')
         if self.unknown and not was_unknown and plainer != script.text:
             # These spellings mislead the parser. Without them it may find something to deny.
@@ -169,6 +177,6 @@ class _Follower:
         return {folder and os.path.join(folder, given) for folder in self._folders}
 
     def _spend(self, characters: int) -> None:
-        self._work += characters
-        if self._work > WORK_MAX or len(self.commands) + len(self.redirects) > COMMANDS_MAX:
+        self._budget.spend(characters)
+        if len(self.commands) + len(self.redirects) > COMMANDS_MAX:
             raise OverflowError

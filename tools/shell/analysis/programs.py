@@ -1,4 +1,4 @@
-"""Programs whose arguments are themselves a command."""
+"""Programs whose arguments are themselves a command, or files to print."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from .builtins import builtin_steps
-from .steps import Assign, ChangeFolder, Group, Run, Script, Step, Unknown
+from .steps import Assign, ChangeFolder, Group, Run, Script, Show, Step, Unknown
 from .words import Word
 
 SHELLS = ("sh", "bash", "dash", "ash", "ksh", "mksh", "zsh", "fish", "csh", "tcsh", "rbash")
@@ -46,18 +46,12 @@ _IN_THIS_SHELL = ("builtin", "command", "time")
 _OPAQUE_WRAPPERS = (
     *("chroot", "chrt", "coproc", "fakeroot", "flock", "ltrace", "nsenter", "parallel", "pkexec"),
     *("prlimit", "runuser", "script", "setarch", "setpriv", "sg", "strace", "su", "systemd-run"),
-    *(
-        "taskset",
-        "unbuffer",
-        "unshare",
-        "watch",
-        "noglob",
-        "nocorrect",
-        "repeat",
-        "and",
-        "or",
-        "not",
-    ),
+    *("taskset", "unbuffer", "unshare", "watch"),
+    *("noglob", "nocorrect", "repeat", "and", "or", "not"),  # In zsh and fish.
+)
+_PRINTERS = (
+    *("awk", "base64", "cat", "cmp", "cut", "diff", "grep", "head", "jq", "less", "more", "nl"),
+    *("od", "rg", "sed", "sort", "strings", "tac", "tail", "uniq", "xxd"),
 )
 _GIT = _Wrapper("-[pP]|--no-pager|--paginate|--no-optional-locks", "-[Cc]|--git-dir|--work-tree")
 _SHELL_OPTIONS = re.compile(r"-[celnuvx]+o?|-o|pipefail|--login|--noprofile|--norc")
@@ -86,6 +80,8 @@ def further_steps(words: Sequence[Word]) -> Iterator[Step]:
         yield from _shell(name, arguments)
     elif name == "find":
         yield from _find(arguments)
+    elif name in _PRINTERS:
+        yield from (Show(word.start) for word in arguments if word.fixed)
     elif name == "git":
         # So that `git -C sub push` meets the rules for `git push`.
         _, rest = _options(_GIT, arguments)

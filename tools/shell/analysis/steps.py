@@ -29,6 +29,13 @@ class Open:
 
 
 @attrs.frozen
+class Show:
+    """An argument that is printed if it names a file."""
+
+    name: str
+
+
+@attrs.frozen
 class Assign:
     name: str
     is_number: bool = False
@@ -61,4 +68,4 @@ class Group:
     steps: "tuple[Step, ...]"
 
 
-Step = Run | Script | Open | Assign | Calculate | ChangeFolder | Unknown | Group
+Step = Run | Script | Open | Show | Assign | Calculate | ChangeFolder | Unknown | Group

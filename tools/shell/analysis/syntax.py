@@ -13,10 +13,12 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from . import lexical
+from .budget import PER_NODE, PER_READ, PER_SCRIPT, Budget
 from .steps import Assign, Group, Open, Run, Step, Unknown
 from .words import Word, read_word, text_of
 
 _BASH = Language(tree_sitter_bash.language())
+READ_BYTES = 256
 
 _SEQUENCES = {
     *("program", "compound_statement", "do_group", "negated_command", "variable_assignments"),
@@ -29,13 +31,31 @@ _COMPARES_NUMBERS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
 _ONLY_IN_BASH = {"[[", "((", "$[", "&>", "&>>", "|&", "<<<", "+=", "ansi_c_string", "array"}
 
 
-def parse(text: str, home: str, *, is_bash: bool) -> Step:
+def parse(text: str, home: str, budget: Budget, *, is_bash: bool) -> Step:
     source = text.encode()
-    root = Parser(_BASH).parse(source).root_node
+    root = _tree(source, budget)
     reader = _Reader(source, home, is_bash)
     margins = reader.between(0, root.start_byte) + reader.between(root.end_byte, len(source))
     doubtful = root.has_error or not lexical.BETWEEN_STATEMENTS.fullmatch(margins)
+    doubtful |= bool(re.search(r"[\r\v\f]", text))  # Blanks to the parser, and letters to bash.
     return _sequence([Unknown()] if doubtful else [], reader.steps(root))
+
+
+def _tree(source: bytes, budget: Budget) -> Node:
+    """Feed the parser in pieces: some text takes it minutes, for which it would hold the GIL."""
+    parsing = True
+
+    def read(offset: int, _: object) -> bytes:
+        if parsing:  # Later reads fetch the text of nodes, and must never come up short.
+            budget.left -= PER_READ
+            if budget.left < 0:
+                return b""
+        return source[offset : offset + READ_BYTES]
+
+    root = Parser(_BASH).parse(read).root_node
+    parsing = False
+    budget.spend(PER_SCRIPT + len(source) + PER_NODE * root.descendant_count)
+    return root
 
 
 def _sequence(*parts: Iterable[Step]) -> Group:
