@@ -43,6 +43,7 @@ _NO_MESSAGE = (errors.MessageNotFoundError,)
 _NO_PERMISSION = (errors.PermissionNotFoundError,)
 _NO_QUESTION = (errors.QuestionNotFoundError,)
 _NOT_FOUND = (errors.NotFoundError,)
+_NO_FILE = (errors.ForbiddenError, *_NOT_FOUND, *_SETUP)
 
 # fmt: off
 HEALTH = Operation(
@@ -200,10 +201,10 @@ PERMISSION_REPLY = Operation(
 ALL_PERMISSIONS = Operation(
     "permission.request.list", p.InLocation, Located[tuple[PermissionAsked, ...]],
     "GET /api/permission/request",
-    "List the open permission requests of a location.")
+    "List the open permission requests of a location.", _SETUP)
 SAVED = Operation(
     "permission.saved.list", p.ListSaved, Data[tuple[SavedRule, ...]], "GET /api/permission/saved",
-    "List what `always` has allowed in a project.")
+    "List what `always` has allowed in a project.", _SETUP)
 SAVED_REMOVE = Operation(
     "permission.saved.remove", p.RemoveSaved, NoResult, "DELETE /api/permission/saved/{id}",
     "Forget a saved rule.")
@@ -219,7 +220,7 @@ QUESTION_REJECT = Operation(
 ALL_QUESTIONS = Operation(
     "question.request.list", p.InLocation, Located[tuple[QuestionAsked, ...]],
     "GET /api/question/request",
-    "List the open questions of a location.")
+    "List the open questions of a location.", _SETUP)
 
 LOCATION = Operation(
     "location.get", p.InLocation, catalog.LocationInfo, "GET /api/location",
@@ -254,13 +255,13 @@ MCP = Operation(
     "Show the state of each MCP server.", _SETUP)
 FS_READ = Operation(
     "fs.read", p.ReadFile, r.FileBytes, "GET /api/fs/read/{path}",
-    "Return a file inside the location.", (errors.ForbiddenError, *_NOT_FOUND))
+    "Return a file inside the location.", _NO_FILE)
 FS_LIST = Operation(
     "fs.list", p.ListFiles, Located[tuple[catalog.Entry, ...]], "GET /api/fs/list",
-    "List a folder inside the location, folders first.", (errors.ForbiddenError, *_NOT_FOUND))
+    "List a folder inside the location, folders first.", _NO_FILE)
 FS_FIND = Operation(
     "fs.find", p.FindFiles, Located[tuple[catalog.Entry, ...]], "GET /api/fs/find",
-    "Find files and folders by a fuzzy match on their path.")
+    "Find files and folders by a fuzzy match on their path.", _SETUP)
 # fmt: on
 
 _DECLARED: list[Any] = list(globals().values())
