@@ -53,7 +53,11 @@ def is_binary(content: bytes) -> bool:
 
 def legible(text: str) -> str:
     """Make decoded text well formed, character for character."""
-    return text if text.isascii() else UNDECODED.sub(UNKNOWN, text)
+    try:
+        text.encode()  # This is several times quicker than the search.
+    except UnicodeEncodeError:
+        return UNDECODED.sub(UNKNOWN, text)
+    return text
 
 
 def split_lines(text: str) -> list[str]:

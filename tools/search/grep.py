@@ -1,8 +1,4 @@
-"""The `grep` tool.
-
-It counts the matches in every file first, and then fetches lines from the first few files alone.
-So ripgrep can search in parallel, and the answer is still bounded and always in the same order.
-"""
+"""The `grep` tool."""
 
 import itertools
 import re
@@ -10,22 +6,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
+import trio
 
 from ..contract import Call, Result, ToolError, described, tool
 from ..files.encoding import legible
 from ..files.pages import fill_page
 from ..files.targets import Target, left_out, one_line, short_name
 from .patterns import Glob
-from .survey import RESULTS_DEFAULT, Found, Survey, search
+from .survey import LISTING, RESULTS_DEFAULT, Survey, search_failed
 
 _PATTERN_CHARS_MAX = 20_000
 _LINE_BYTES_MAX = 500
-_FILES_PER_COMMAND = 200  # Their paths must fit on a command line.
-_COUNTING = ("--count", "--include-zero", "--with-filename", "--null")
-_FETCHING = (
-    *("--line-number", "--with-filename", "--null", "--text", "--threads=1"),
+_SEARCHING = (
+    *("--crlf", "--heading", "--with-filename", "--null", "--line-number"),
     *(f"--max-columns={_LINE_BYTES_MAX}", "--max-columns-preview"),
 )
+_END_OF_LINES = re.compile(r"\n(?!\d)")
 
 
 @attrs.frozen
@@ -42,9 +38,48 @@ class _Match(NamedTuple):
     text: str
 
 
+class _Found:
+    """Keeps the lines of the first files by path, so the same files always give the same answer."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._path: str | None = None
+        self.first: list[tuple[str, str]] = []
+        self.files = self.matches = self.protected = 0
+        self.is_exact = True
+
+    def count_protected(self, paths: list[str]) -> None:
+        """A count of only those that match would give their content away, a guess at a time."""
+        self.protected += len(self._survey.protected(paths))
+
+    def add(self, pieces: list[str]) -> None:
+        lines = dict(self._files_in(pieces))
+        shown, _ = self._survey.shown(list(lines))
+        counts = [lines[path].count("\n") for path in shown]
+        self.files += len(shown)
+        self.matches += sum(counts)
+        self.is_exact &= max(counts, default=0) <= self._survey.limit
+        candidates = sorted([*self.first, *((path, lines[path]) for path in shown)])
+        self.first, room = [], self._survey.limit
+        for path, text in candidates:
+            self.first.append((path, text))
+            if (room := room - text.count("\n")) <= 0:
+                break
+
+    def _files_in(self, pieces: list[str]) -> Iterator[tuple[str, str]]:
+        """A piece has a file's numbered lines, maybe a remark on it, and the next file's path."""
+        for piece in pieces:
+            if self._path and (end := _END_OF_LINES.search(piece)):
+                yield self._path, piece[: end.end()]
+                piece = piece[end.end() :]
+                if piece.startswith(self._path):
+                    piece = piece.removeprefix(self._path).partition("\n")[2]
+            self._path = piece.lstrip("\r\n")
+
+
 @tool(GrepInput, authorises_itself=True)
 async def grep(input: GrepInput, call: Call) -> Result:
-    """Search file contents, line by line. Skips git-ignored files."""
+    """Search file contents, line by line. Skips git-ignored and binary files."""
     if not 0 < len(input.pattern) <= _PATTERN_CHARS_MAX or "\0" in input.pattern:
         raise ToolError(f"The pattern must have 1 to {_PATTERN_CHARS_MAX} characters, and no NUL.")
     if "\n" in input.pattern:
@@ -52,58 +87,34 @@ async def grep(input: GrepInput, call: Call) -> Result:
     root = Target.of(call, "read", input.path or ".")
     survey = Survey(call, root, Glob(input.include) if input.include else None, input.limit)
     metadata = {"path": short_name(call, root.path), "include": input.include}
-    await survey.authorise("grep", input.pattern, metadata)
-    matching = ("--crlf", f"--regexp={input.pattern}")
-    await survey.run([*matching, *_COUNTING], _Counts(), b"\n")
-    matches = await _fetch(call, matching, survey.first, survey.limit)
+    await survey.begin("grep", input.pattern, metadata)
+    found = _Found(survey)
+    options = [*_SEARCHING, f"--max-count={survey.limit + 1}", f"--regexp={input.pattern}"]
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(survey.run, [*LISTING, "--threads=1"], found.count_protected)
+        cause = await survey.run(options, found.add)
+    if cause:
+        raise search_failed(cause)
+    matches = list(itertools.islice(_matches(call, found), survey.limit))
     page, _ = fill_page(_listing(matches), call.output, 2 * survey.limit)
     shown = matches[: sum(line.startswith(" ") for line in page)]
     return Result(
-        "\n".join([_heading(survey, len(shown)), *page, *left_out(survey.protected)]),
+        "\n".join([_heading(found, len(shown)), *page, *left_out(found.protected)]),
         {
             "value": [
-                {
-                    "entry": {"path": match.name, "type": "file"},
-                    "line": match.line,
-                    "text": match.text,
-                }
-                for match in shown
+                {"entry": {"path": name, "type": "file"}, "line": line, "text": text}
+                for name, line, text in shown
             ],
-            "count": survey.results,
-            "truncated": survey.results > len(shown),
+            "count": found.matches,
+            "truncated": found.matches > len(shown),
         },
     )
 
 
-class _Counts:
-    """Reads `path NUL count LF`. A path may hold LF itself, and so be split between batches."""
-
-    def __init__(self) -> None:
-        self._rest = ""
-
-    def __call__(self, output: str) -> Iterator[Found]:
-        *fields, self._rest = re.split(r"\0(\d+)\r?\n", self._rest + output)
-        yield from zip(fields[::2], map(int, fields[1::2]), strict=True)
-
-
-async def _fetch(
-    call: Call, matching: Sequence[str], files: Sequence[Found], limit: int
-) -> list[_Match]:
-    batches: list[str] = []
-
-    async def take(batch: str) -> None:
-        batches.append(batch)
-
-    totals = itertools.accumulate((count for _, count in files), initial=0)
-    paths = [path for (path, _), earlier in zip(files, totals, strict=False) if earlier < limit]
-    for start in range(0, len(paths), _FILES_PER_COMMAND):
-        options = [*matching, *_FETCHING, f"--max-count={limit}"]
-        await search(options, paths[start : start + _FILES_PER_COMMAND], take, b"\n")
-    found = re.finditer(r"([^\0]+)\0(\d+):(.*?)\r?\n", "".join(batches))
-    return [
-        _Match(short_name(call, match[1]), int(match[2]), legible(match[3]))
-        for match in itertools.islice(found, limit)
-    ]
+def _matches(call: Call, found: _Found) -> Iterator[_Match]:
+    for path, lines in found.first:
+        for number, text in re.findall(r"(\d+):(.*?)\r?\n", lines):
+            yield _Match(short_name(call, path), int(number), legible(text))
 
 
 def _listing(matches: Sequence[_Match]) -> Iterator[str]:
@@ -112,11 +123,13 @@ def _listing(matches: Sequence[_Match]) -> Iterator[str]:
         yield from (f" {match.line}\t{match.text}" for match in group)
 
 
-def _heading(survey: Survey, shown: int) -> str:
-    if not survey.results:
+def _heading(found: _Found, shown: int) -> str:
+    if not found.matches:
         return "No matches."
-    matches = f"{survey.results} match{'es' * (survey.results != 1)}"
-    heading = f"{matches} in {survey.files} file{'s' * (survey.files != 1)}"
-    if shown < survey.results:
+    matches = (
+        f"{'At least ' * (not found.is_exact)}{found.matches} match{'es' * (found.matches != 1)}"
+    )
+    heading = f"{matches} in {found.files} file{'s' * (found.files != 1)}"
+    if shown < found.matches:
         return f"{heading}. The first {shown} follow; narrow the search or raise limit."
     return f"{heading}:"

@@ -29,7 +29,10 @@ class Glob:
 
     def matches(self, path: str) -> bool:
         names = path.split("/")
-        return any(_match(segments, names) for segments in self._segments) != self._is_inverted
+        for segments in self._segments:
+            if _match(segments, names):
+                return not self._is_inverted
+        return self._is_inverted
 
     @property
     def ripgrep_options(self) -> list[str]:
@@ -85,6 +88,8 @@ def _name_matcher(name: str) -> _Segment:
 
 def _match(segments: list[_Segment], names: list[str]) -> bool:
     """Only the latest `**` is ever stretched, so no pattern takes exponential time."""
+    if len(segments) == 2 and segments[0] is None and segments[1]:
+        return bool(segments[1](names[-1]))  # The usual kind, such as `*.py`.
     segment = name = 0
     retry: tuple[int, int] | None = None
     while name < len(names):

@@ -28,19 +28,16 @@ def ripgrep_path() -> str:
 
 
 async def run_ripgrep(
-    options: Sequence[str],
-    paths: Sequence[str],
-    take: Callable[[str], Awaitable[None]],
-    terminator: bytes,
+    options: Sequence[str], path: str, take: Callable[[str], Awaitable[None]]
 ) -> str | None:
-    """Search absolute paths, and give `take` the output in batches that end with `terminator`.
+    """Search an absolute path, and give `take` the output in batches that are cut after a NUL.
 
     Hidden files are included; ignored ones, links and `.git` are not. Give values as
     `--option=value`, so that none can be taken for an option. Returns ripgrep's complaint if it
     refused to search. Cancelling kills it.
     """
     process = await trio.lowlevel.open_process(
-        [ripgrep_path(), *_ALWAYS, *options, "--", *paths],
+        [ripgrep_path(), *_ALWAYS, *options, "--", path],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -57,7 +54,7 @@ async def run_ripgrep(
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(hear_complaints, process.stderr)
-            await _pump(process, process.stdout, take, terminator)
+            await _pump(process, process.stdout, take)
         status = await process.wait()
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -77,12 +74,11 @@ async def _pump(
     process: trio.Process,
     stream: trio.abc.ReceiveStream,
     take: Callable[[str], Awaitable[None]],
-    terminator: bytes,
 ) -> None:
     pending = bytearray()
     while data := await stream.receive_some(_BATCH_BYTES):
         pending += data
-        if len(pending) >= _BATCH_BYTES and (end := pending.rfind(terminator) + 1):
+        if len(pending) >= _BATCH_BYTES and (end := pending.rfind(b"\0") + 1):
             await take(os.fsdecode(bytes(pending[:end])))
             del pending[:end]
         if len(data) < _BATCH_BYTES // 4:
@@ -101,4 +97,4 @@ async def list_files(
     async def split(batch: str) -> None:
         take(batch.split("\0")[:-1])
 
-    return await run_ripgrep(["--files", "--null", *options], [os.fspath(folder)], split, b"\0")
+    return await run_ripgrep(["--files", "--null", *options], os.fspath(folder), split)

@@ -4,10 +4,11 @@ Judging a path takes many times longer than searching its file. But a rule can m
 that holds its fixed text, such as `.pem`, so all other paths need no judging.
 """
 
+import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ..permissions.policy import Policy
 from ..permissions.wildcards import fixed_start, matches, split_at_wildcard
@@ -16,11 +17,20 @@ from ..place import Place
 _NAME = re.compile(r"[^*?/\\\[\]]+")
 
 
-def screen(policy: Policy) -> Callable[[str], object]:
-    """Return a test of real paths. Rules with no fixed text, such as `*`, are the caller's."""
-    clues = {clue for pattern in _against_reading(policy) for clue in _clues(policy.place, pattern)}
-    search = re.compile("|".join(re.escape(_folded(clue)) for clue in clues) or "(?!)").search
-    return lambda path: search(_folded(path))
+class Screen:
+    """Rules with no fixed text, such as `*`, are left to the caller."""
+
+    def __init__(self, policy: Policy) -> None:
+        patterns = set(_against_reading(policy))
+        self._clues = {_folded(c) for pattern in patterns for c in _clues(policy.place, pattern)}
+
+    def suspects(self, paths: Sequence[str]) -> list[str]:
+        """Return those of some real paths that the rules must judge."""
+        text = _folded("\0".join(paths))
+        if not (present := [re.escape(clue) for clue in self._clues if clue in text]):
+            return []
+        verdicts = map(re.compile("|".join(present)).search, text.split("\0"))
+        return list(itertools.compress(paths, verdicts))
 
 
 def _against_reading(policy: Policy) -> Iterator[str]:

@@ -7,7 +7,7 @@ from greenroom.protocol.values import Rule
 from greenroom.tools.permissions.paths import readable
 from greenroom.tools.permissions.policy import AgentRules, Policy
 from greenroom.tools.place import Place
-from greenroom.tools.search.screen import screen
+from greenroom.tools.search.screen import Screen
 from support.files import lay
 
 
@@ -24,10 +24,8 @@ def test_every_protected_path_is_suspect(tmp_path, monkeypatch):
     protected = 0
     for parts in itertools.product(starts, middles, ends):
         policy = Policy(place, AgentRules(user=(Rule("read", "".join(parts), "deny"),)))
-        is_suspect = screen(policy)
-        for path in paths:
-            if not readable(policy, root / path):
-                protected += 1
-                assert is_suspect(str(root / path)), parts
+        hidden = [str(root / path) for path in paths if not readable(policy, root / path)]
+        assert Screen(policy).suspects(hidden) == hidden, parts
+        protected += len(hidden)
     assert protected > 300
-    assert not screen(Policy(place, AgentRules()))(str(root / "main.py"))
+    assert Screen(Policy(place, AgentRules())).suspects(["/a/main.py", "/a/.env"]) == ["/a/.env"]

@@ -60,6 +60,17 @@ async def test_past_the_limit_the_first_are_shown_and_all_are_counted(root):
     assert "of 700 files. Narrow" in await run(glob, root, pattern="*", limit=9_999)
 
 
+async def test_a_file_with_more_matches_than_the_limit_is_not_counted_to_its_end(root):
+    lay(root, {"a": "x\n" * 9})
+    assert (await run(grep, root, pattern="x", limit=2)).startswith("At least 3 matches in 1 file.")
+
+
+async def test_a_file_that_turns_out_to_be_binary_does_not_disturb_the_others(root):
+    lay(root, {f"{n}\n\n": b"x\n" + b"-\n" * 100_000 + b"\0" for n in range(3)})
+    lines = (await run(grep, root, pattern="x")).split("\n")
+    assert lines[1::2] == [f"{n}\\n\\n" for n in range(3)]
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
