@@ -39,13 +39,17 @@ def expand(command: CommandInfo, arguments: str) -> str:
     names = re.findall(_PLACEHOLDER, command.template)
     if not names:
         return f"{command.template}\n\n{arguments}".strip()
-    words = ["".join(groups) for groups in re.findall(_WORD, arguments)]
+    words = list(re.finditer(_WORD, arguments))
     last = None if "ARGUMENTS" in names else max(map(int, names))
 
     def value(found: re.Match[str]) -> str:
         if found[1] == "ARGUMENTS":
             return arguments
         number = int(found[1])
-        return " ".join(words[number - 1 : None if number == last else number])
+        if number > len(words):
+            return ""
+        word = words[number - 1]
+        takes_rest = number == last and number < len(words)
+        return arguments[word.start() :] if takes_rest else "".join(word.groups(""))
 
     return re.sub(_PLACEHOLDER, value, command.template).strip()

@@ -13,7 +13,7 @@ from .disk import Disk, File
 from .documents import Document, KeyPath, read_json, read_markdown
 from .opencode import excuse_unknown
 from .shapes import build, refuse_unknown
-from .survey import Survey, is_markdown
+from .survey import Survey, is_definition
 
 OUR_FILES = ("greenroom.json", "greenroom.jsonc")
 THEIR_FILES = ("opencode.json", "opencode.jsonc")
@@ -137,7 +137,7 @@ def _is_theirs(shelf: Shelf) -> bool:
 
 def _definitions(root: Path, shelf: Shelf, survey: Survey) -> Iterator[tuple[str, File]]:
     for folder, listing in survey.walk(root, shelf.by_project):
-        for path in (folder / name for name in listing.files if is_markdown(name)):
+        for path in (folder / name for name in listing.files if is_definition(name)):
             if survey.disk.file(path) is None:
                 yield _name(path, root), File(path, path, problem="it is a link to a missing file")
             elif file := survey.file(path, path if shelf.by_project else None):

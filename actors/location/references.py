@@ -66,7 +66,7 @@ def find_references(
         if url := reference.repository:
             folder = content_hash(f"{url}\0{reference.branch}".encode())[:20]
             path = str(survey.place.home.references / folder)
-            checkouts.add(Checkout(_clone_url(url), reference.branch, Path(path)))
+            checkouts.add(Checkout(clone_url(url), reference.branch, Path(path)))
             source = ReferenceSource("git", None, without_credentials(url), reference.branch)
         else:
             layer = next(la for la in reversed(layers) if la.config.references.get(name) == given)
@@ -104,7 +104,7 @@ async def fetch(checkout: Checkout, runtime: Runtime) -> str | None:
     return headline(without_credentials(f"{checkout.url} could not be fetched: {cause}"), 400)
 
 
-def _clone_url(repository: str) -> str:
+def clone_url(repository: str) -> str:
     if re.fullmatch(r"\w[\w-]*/[\w.-]+", repository):
         return f"https://github.com/{repository}"
     return f"https://{repository}" if re.match(r"\w[\w-]*(\.[\w-]+)+/", repository) else repository

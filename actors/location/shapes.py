@@ -141,6 +141,8 @@ def _fault_in(record: object) -> tuple[str, str] | None:
             | config.WebSearchConfig(url=str(url))
         ) if not url.lower().startswith(("http://", "https://")):
             return "url", "must start with http:// or https://"
+        case config.WebSearchConfig(provider="searxng", url=None):
+            return "url", "is required for searxng"
         case config.ReferenceConfig() if bool(record.path) == bool(record.repository):
             return "path", "a reference takes either a path or a repository"
         case config.ReferenceConfig(branch=str(branch)) if not re.fullmatch(r"\w[^\s:]*", branch):

@@ -9,7 +9,7 @@ from ...protocol.text import well_formed
 from .disk import File
 from .documents import read_markdown
 from .layers import Layer, Shelf
-from .survey import Survey, anchored, is_markdown
+from .survey import Survey, anchored, is_definition
 
 SKILL_FILE = "SKILL.md"
 _FIELDS = (("name", str, "text"), ("description", str, "text"), ("slash", bool, "true or false"))
@@ -52,7 +52,7 @@ def _skill_files(root: Path, by_project: bool, survey: Survey) -> Iterator[tuple
         for name in listing.files:
             if name.lower() == SKILL_FILE.lower():
                 yield folder.name, folder / name
-            elif folder == root and is_markdown(name) and name.lower() != "readme.md":
+            elif folder == root and is_definition(name):
                 yield name[: -len(".md")], folder / name
 
 

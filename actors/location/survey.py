@@ -86,9 +86,9 @@ class Survey:
             pending += reversed([path / name for name in inner])
 
 
-def is_markdown(name: str) -> bool:
+def is_definition(name: str) -> bool:
     """Editors and macOS leave hidden companions, such as `.#a.md` and `._a.md`."""
-    return name.lower().endswith(".md") and not name.startswith(".")
+    return name.lower().endswith(".md") and not name.startswith(".") and name.lower() != "readme.md"
 
 
 def anchored(given: str, base: Path) -> Path:

@@ -64,8 +64,6 @@ def _key(config: WebSearchConfig, call: Call) -> str | None:
 async def _ask(config: WebSearchConfig, key: str | None, search: Search) -> "Answer":
     from .transfer import exchange, web_address
 
-    if config.provider == "searxng" and not config.url:
-        raise ToolError("websearch.url is not set in config. It names the SearXNG instance.")
     base = web_address(config.url or _EXA_URL)
     url = base.copy_with(path=base.path.rstrip("/").removesuffix("/search") + "/search")
     if config.provider == "searxng":
