@@ -62,10 +62,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        gc.disable()  # Imports make many objects and no garbage, so collecting only slows them.
         module = importlib.import_module(f".commands.{_MODULES[cmd_name]}", __package__)
-        gc.freeze()
-        gc.enable()
         return getattr(module, cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -97,9 +94,14 @@ def greenroom(context: click.Context, model: str | None, agent: str | None) -> N
         raise click.UsageError(f"Put options after the command: {context.invoked_subcommand} …")
 
 
-def main(arguments: list[str] | None = None) -> NoReturn:
-    """Run the command line. What the user can put right is told in one line."""
+def main() -> NoReturn:
+    gc.set_threshold(20_000)  # Imports make many objects and no garbage: collecting slows them.
     warnings.formatwarning = _format_warning
+    sys.exit(execute(sys.argv[1:]))
+
+
+def execute(arguments: list[str]) -> int:
+    """Run a command line and return its exit status. Whatever goes wrong is told in one line."""
     try:
         status = greenroom.main(arguments, "greenroom", standalone_mode=False)
         sys.stdout.flush()
@@ -116,7 +118,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         if os.environ.get("GREENROOM_DEBUG"):
             raise
         status = _complain(_explain(error), EXIT_FAILED)
-    sys.exit(status)
+    return status or 0
 
 
 def _explain(error: Exception) -> str:

@@ -84,8 +84,9 @@ def tool(function: Callable[P, R]) -> FunctionTool[P, R]:
 
 def _field(parameter: inspect.Parameter, hint: Any) -> Any:
     hint, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    description = " ".join(note for note in notes if isinstance(note, str))
     return attrs.field(
         type=hint,
         default=attrs.NOTHING if parameter.default is parameter.empty else parameter.default,
-        metadata={"description": note for note in notes if isinstance(note, str)},
+        metadata={"description": description} if description else {},
     )

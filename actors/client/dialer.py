@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 import trio
 from trio_websocket import ConnectionClosed, HandshakeError, WebSocketConnection, wrap_client_stream
 
+from ...protocol.errors import InvalidRequestError
 from ...protocol.home import Home, ServerInfo
 from ...protocol.version import VERSION
+from ..kit.supervisor import first_leaf
 from .errors import DaemonUnreachableError, VersionWarning
 from .exchange import Exchange
 from .launch import find_daemon, has_crashed, start_daemon
@@ -19,6 +21,7 @@ FIRST_CONTACT_TIMEOUT_S = 10  # Enough for a daemon that is stopping to make way
 REDIAL_S = 0.1
 # The daemon is trusted, and one answer can hold a whole session's messages.
 MESSAGE_MAX_CHARACTERS = 1 << 30
+_TOO_BIG = 1009  # A WebSocket close code.
 
 
 async def stay_connected(
@@ -77,7 +80,15 @@ async def _talk(exchange: Exchange, info: ServerInfo, task_status: trio.TaskStat
                     stacklevel=1,
                 )
             await exchange.run(socket, task_status)
-    except* (OSError, HandshakeError, ConnectionClosed, trio.TooSlowError):
+    except* ConnectionClosed as errors:
+        closed = first_leaf(errors)
+        if isinstance(closed, ConnectionClosed) and getattr(closed.reason, "code", 0) == _TOO_BIG:
+            exchange.fail_largest(
+                InvalidRequestError(
+                    "The request is past the daemon's limit for one message (limits.frame_bytes)."
+                )
+            )
+    except* (OSError, HandshakeError, trio.TooSlowError):
         pass
     return opened
 

@@ -9,8 +9,10 @@ from typing import Any
 import attrs
 import trio
 
+from ...protocol.errors import ConflictError
 from ...protocol.home import Home
 from ...tools.function import FunctionTool
+from ...tools.registry import RESERVED_NAMES
 from ..daemon import home_lock
 from ..gateway.connection import serve_connection
 from ..kernel import open_kernel
@@ -47,10 +49,15 @@ async def embed(
     ScriptedModel, stands in for every provider.
     """
     own_tools = tuple(tool.for_kernel() for tool in tools)
+    taken = set(RESERVED_NAMES)
+    for tool in own_tools:
+        if tool.name in taken:
+            raise ConflictError(f"There already is a tool {tool.name!r}. Use another name.")
+        taken.add(tool.name)
     with ExitStack() as stack, ungrouped():
         if home is None:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="greenroom-"))
-            home = Home.at(Path(scratch).resolve())
+            home = Home.at(Path(await trio.Path(scratch).resolve()))
         stack.enter_context(home_lock(home))
         opening = open_kernel(home, models=model, tools=own_tools, sources=tuple(sources))
         async with opening as kernel, trio.open_nursery() as nursery:

@@ -23,6 +23,8 @@ from .errors import AnswerLostError
 
 # How much JSON a subscription may hold unread. Past this it is dropped, and opened again later.
 BACKLOG_MAX_CHARACTERS = 8 << 20
+# A request that itself ends each connection, by some bug, must not go round for ever.
+SENDS_MAX = 10
 
 # Sending one of these twice does what sending it once does. The first three carry their own id.
 _REPEATABLE = (
@@ -83,10 +85,12 @@ class _Request:
     operation: ops.Operation[Any, Any]
     frame: str
     reply: Reply[Any] | None
+    sends: int = 0
 
     @property
-    def is_repeatable(self) -> bool:
-        return self.operation in _REPEATABLE or (self.operation.route or "").startswith("GET")
+    def can_be_sent(self) -> bool:
+        is_read = (self.operation.route or "").startswith("GET")
+        return self.sends < (SENDS_MAX if is_read or self.operation in _REPEATABLE else 1)
 
 
 class Exchange:
@@ -142,6 +146,14 @@ class Exchange:
         self._unanswered.clear()
         self._unsent.clear()
 
+    def fail_largest(self, error: Exception) -> None:
+        """Give up on the request whose size ended the connection."""
+        sent = [request for request in self._unanswered.values() if request.sends]
+        largest = max(sent, key=lambda request: len(request.frame), default=None)
+        if largest and largest.reply:
+            largest.reply.fail(error)
+            del self._unanswered[largest.id]
+
     def close(self) -> None:
         self._closed = True
         self.fail_waiting(trio.ClosedResourceError("This client's `async with` block has ended."))
@@ -184,6 +196,7 @@ class Exchange:
             while self._unsent:
                 request = self._unsent.popleft()
                 if request.id in self._unanswered:
+                    request.sends += 1
                     await peer.send_message(request.frame)
             self._work = trio.Event()
             await self._work.wait()
@@ -248,10 +261,9 @@ class Exchange:
         self.changed = trio.Event()
 
     def _prepare_to_resend(self) -> None:
-        unsent = {request.id for request in self._unsent}
         self._unsent.clear()
         for request in list(self._unanswered.values()):
-            if request.reply and (request.is_repeatable or request.id in unsent):
+            if request.reply and request.can_be_sent:
                 self._unsent.append(request)
                 continue
             del self._unanswered[request.id]

@@ -2,21 +2,26 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import cast
 
 import trio
 
 
 @contextmanager
 def ungrouped() -> Generator[None]:
-    """Around a nursery, raise its one failure as it was raised. Several stay a group."""
+    """Around nurseries, raise their one failure as it was raised. Several stay a group."""
     try:
         yield
     except BaseExceptionGroup as group:
         # A scope that is still cancelled raises again at the next checkpoint.
         _, failures = group.split(trio.Cancelled)
-        if failures is None or len(failures.exceptions) > 1:
+        failure: BaseException | None = failures
+        while isinstance(failure, BaseExceptionGroup):
+            failure, *others = cast(BaseExceptionGroup, failure).exceptions
+            if others:
+                raise
+        if failure is None:
             raise
-        failure = failures.exceptions[0]
         context = failure.__context__
         try:
             raise failure

@@ -131,8 +131,7 @@ class Bridge:
         return (await self._client.call(ops.PROMPT, params)).data
 
     async def _cancel(self, request: r.InSession) -> JsonObject:
-        if cancelled := self._cancelled.pop(request.sessionId, None):
-            cancelled.set()
+        self._cancelled.pop(request.sessionId, trio.Event()).set()
         return {}
 
     async def _set_mode(self, request: r.SetMode) -> JsonObject:
