@@ -14,6 +14,7 @@ from ...protocol.config import Config, ModelConfig
 from ...protocol.errors import SetupError
 from ...protocol.model import Model
 from ...protocol.values import ModelRef
+from .decoder import as_count
 from .encoder import Target
 from .endpoint import Endpoint, default_ref, endpoint_of, key_variables, providers_in_use
 from .facts import Facts, limit_of
@@ -29,6 +30,7 @@ __all__ = ["ModelSource", "key_variables", "open_catalogue"]
 log = logging.getLogger(__name__)
 
 _REMEMBERED_MAX = 256
+_CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _PRESET_VARIABLES = tuple(
     name
     for preset in PRESETS.values()
@@ -164,10 +166,11 @@ class Catalogue:
         api_id = _api_id(ref.id, model)
         variant = _variant(ref, model, _variants(endpoint, api_id, model))
         facts = await self._inquiry.facts_for_use(endpoint, api_id, model)
-        limit = limit_of(facts, model.limit.output)
         endpoint = endpoint.with_options([layer for layer in (variant, options) if layer])
+        cap_in_body = next(filter(None, (as_count(endpoint.body.get(k)) for k in _CAP_KEYS)), None)
+        limit = limit_of(facts, cap_in_body or model.limit.output)
         # A guessed cap may be above a hosted model's own, which would get the request refused.
-        capped = facts.output or (facts.context and endpoint.is_local)
+        capped = cap_in_body or facts.output or (facts.context and endpoint.is_local)
         target = Target(
             api_id,
             limit.output if capped or endpoint.wire.sdk == "anthropic" else None,

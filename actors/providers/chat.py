@@ -25,6 +25,7 @@ from .encoder import (
 from .failures import Refusable, from_event, unavailable
 from .reply import Part
 
+_NEWER_CAP = "max_completion_tokens"
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 # What Gemini takes in place of a signature, on calls that another model made.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -45,9 +46,8 @@ class ChatEncoder(Encoder):
 
     @property
     def cap_key(self) -> str:
-        return (
-            "max_completion_tokens" if "completion_tokens" in self.target.traits else "max_tokens"
-        )
+        newer = "completion_tokens" in self.target.traits or _NEWER_CAP in self.target.body
+        return _NEWER_CAP if newer else "max_tokens"
 
     def fields(self, request: Request) -> JsonObject:
         fields: JsonObject = {"stream_options": {"include_usage": True}}
@@ -136,7 +136,7 @@ class ChatDecoder(Decoder):
             raise from_event(event, self.carried)
         if usage := event.get("usage"):
             self._usage = as_object(usage)
-        if not (choices := event.get("choices")) or self._finish:
+        if not (choices := event.get("choices")):
             return False
         choice, real = choices[0], False
         if delta := choice.get("delta"):
@@ -152,7 +152,9 @@ class ChatDecoder(Decoder):
                     choice.get("error") or f"the reply ended as {reason}", self.carried
                 )
             self._end_prose()
-            self._finish = "content-filter" if self._refused else _FINISHES.get(reason, "unknown")
+            if self._finish in (None, "stop"):  # Some servers give a reason after every call.
+                finish = _FINISHES.get(reason, "unknown")
+                self._finish = "content-filter" if self._refused else finish
             self._calls.end_all(cut=self._finish in ("length", "content-filter"))
             real = True
         return real

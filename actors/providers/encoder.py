@@ -28,7 +28,7 @@ from ...protocol.model import (
     UserTurn,
 )
 from ...protocol.text import well_formed
-from .decoder import as_object, as_objects
+from .decoder import as_count, as_object, as_objects
 from .failures import Refusable
 
 Trait = Literal[
@@ -45,6 +45,7 @@ AssistantPart = Text | Reasoning | ToolUse
 IMAGES_MAX = 100
 IMAGE_BYTES_MAX = 18 << 20  # 24 MiB in base64, which leaves room in a body of 32 MB.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_CAP_ALWAYS_TAKEN = 4_096
 _ID_CHARS_MAX = 40
 _NAME_CHARS_MAX = 64
 _NUDGE = Text("Continue.")
@@ -102,10 +103,9 @@ class Encoder(abc.ABC):
         # Tools in config are the provider's own, such as its web search. They join ours.
         tools = [*self._tools, *as_objects(extra.pop("tools", None))]
         fields = merged(self.fields(request), extra) | {"model": self.target.id, "stream": True}
-        if limit := request.max_output_tokens:
-            fields[self.cap_key] = limit
-        elif self.target.max_output_tokens:
-            fields.setdefault(self.cap_key, self.target.max_output_tokens)
+        fields[self.cap_key] = self._cap(fields, request.max_output_tokens)
+        if "no_sampling" in self.target.traits:
+            fields.update(temperature=None, top_p=None, top_k=None)
         if tools:
             fields["tools"] = tools
         if not tools:
@@ -173,6 +173,13 @@ class Encoder(abc.ABC):
         return self._sendable(call.result) or [_NO_OUTPUT]
 
     # The rules that hold for every provider.
+
+    def _cap(self, fields: JsonObject, wanted: int | None) -> int | None:
+        """A request may lower the model's output cap. One above the model's own is refused."""
+        known = as_count(fields.get(self.cap_key, self.target.max_output_tokens))
+        if known:
+            return min(known, wanted or known)
+        return wanted if wanted and wanted <= _CAP_ALWAYS_TAKEN else None
 
     def _is_extended_by(self, target: Target, request: Request) -> bool:
         seen = self._turns

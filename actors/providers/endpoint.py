@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import attrs
 
@@ -15,6 +15,7 @@ from .encoder import Trait, merged
 from .presets import CHAT, HOST_TRAITS, MESSAGES, PRESETS, WIRES, Preset, Wire, is_loopback
 
 _KEY_FIELD = "apiKey"
+_SECRET_CHARS_MIN = 8  # A shorter value is no secret, and hiding it would garble ordinary words.
 _HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 
 
@@ -50,6 +51,18 @@ class Endpoint:
         parts = urlsplit(self.url)
         bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="")
         return ApiInfo(self.wire.package, bare.geturl())
+
+    @property
+    def secrets(self) -> list[str]:
+        """Every value in the headers and the URL that might be a key."""
+        parts = urlsplit(self.url)
+        fields = [*self.headers.items(), *parse_qsl(parts.query), ("", parts.password or "")]
+        values = (
+            value.removeprefix("Bearer ")
+            for name, value in fields
+            if not name.lower().endswith(("-version", "-beta"))
+        )
+        return [value for value in values if len(value) >= _SECRET_CHARS_MIN]
 
     def at(self, path: str, *, root: bool = False) -> str:
         """Return the URL of a path under the base URL, or with `root`, beside its `/v1`."""
@@ -117,7 +130,7 @@ def providers_in_use(config: Config, env: Mapping[str, str]) -> list[str]:
 
 
 def default_ref(config: Config, env: Mapping[str, str]) -> ModelRef:
-    """Return config's model, else the first usable one that it defines, else one picked by a key."""
+    """Return config's model, else the first usable one it defines, else one picked by a key."""
     if config.model:
         try:
             return ModelRef.parse(config.model)

@@ -1,5 +1,6 @@
 """A model's window and prices, as config, a server's own list or the price table give them."""
 
+import contextlib
 import datetime
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +31,7 @@ class Facts:
     sees_images: bool | None = None
 
     def over(self, other: "Facts") -> "Facts":
-        pairs = zip(attrs.astuple(self, False), attrs.astuple(other, False), strict=True)
+        pairs = zip(*(attrs.astuple(each, recurse=False) for each in (self, other)), strict=True)
         return Facts(*(theirs if ours is None else ours for ours, theirs in pairs))
 
 
@@ -74,12 +75,13 @@ def from_table(provider_id: str | None, url: str, model_id: str) -> Facts:
     """Look a model up in genai-prices, offline. Blocks: the first call imports the table."""
     from genai_prices.data_snapshot import get_snapshot
 
-    try:
-        _, model = get_snapshot().find_provider_model(model_id, None, provider_id, url)
-    except LookupError:
-        return Facts()
-    prices = model.get_prices(datetime.datetime.now(datetime.UTC))
-    return Facts(model.name, model.context_window, cost=_tiers(prices))
+    # Behind a gateway that the table does not know, the model's name alone has to tell.
+    for provider in ((provider_id, url), (None, None)):
+        with contextlib.suppress(LookupError):
+            _, model = get_snapshot().find_provider_model(model_id, None, *provider)
+            prices = model.get_prices(datetime.datetime.now(datetime.UTC))
+            return Facts(model.name, model.context_window, cost=_tiers(prices))
+    return Facts()
 
 
 def limit_of(facts: Facts, configured_output: int | None) -> Limit:

@@ -29,7 +29,8 @@ _OVERFLOW = (
 _REFUSALS: dict[Refusable, str] = {
     "reasoning": (
         r"bound to a different conversation|signature|thinking.{0,200}cannot be modified"
-        r"|encrypted.content|required following item|required .{0,2}reasoning|rs_\w+.{0,20}not found"
+        r"|encrypted.content|required following item|required .{0,2}reasoning"
+        r"|rs_\w+.{0,20}not found"
     ),
     "image": r"image|\bvision|multi-?modal",
 }

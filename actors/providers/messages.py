@@ -55,8 +55,6 @@ class MessagesEncoder(Encoder):
 
     def adjust(self, fields: JsonObject) -> None:
         cap = fields["max_tokens"] = as_count(fields.get("max_tokens")) or _CAP_IF_UNKNOWN
-        if "no_sampling" in self.target.traits:
-            fields.update(temperature=None, top_p=None, top_k=None)
         thinking = as_object(fields.get("thinking"))
         if as_count(thinking.get("budget_tokens")) >= cap:
             budget = cap // 2

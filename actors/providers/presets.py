@@ -118,7 +118,7 @@ PRESETS = {
         "https://api.openai.com/v1",
         keys=("OPENAI_API_KEY",),
         default_model="gpt-6.2-sol",
-        traits=("cache_key", "completion_tokens", "json_schema"),
+        traits=("cache_key", "completion_tokens", "json_schema", "no_sampling"),
         url_variable="OPENAI_BASE_URL",
         headers_variable="OPENAI_CUSTOM_HEADERS",
         header_variables={

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ...protocol.catalog import Price
+from ...protocol.catalog import Price, RequestOptions
 from ...protocol.model import Limit, ProviderError, Request, Sink
 from ...protocol.text import headline, well_formed
 from ...protocol.values import ModelRef, Tokens
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .transport import Transport
 
 _MESSAGE_CHARS_MAX = 600
-_SECRET_CHARS_MIN = 8  # A shorter value is no secret, and hiding it would garble ordinary words.
 
 
 @attrs.frozen
@@ -34,34 +33,35 @@ class RemoteModel:
 
     async def stream(self, request: Request, sink: Sink) -> None:
         endpoint, wire = self.endpoint, self.endpoint.wire
+        if request.headers:
+            endpoint = endpoint.with_options([RequestOptions(headers=request.headers)])
         transport = await self.transport()
         try:
             encoder = wire.encoder.catch_up(self.target, request)
             await transport.stream(
                 wire.sdk,
                 endpoint.at(wire.path),
-                {**endpoint.headers, **request.headers},
+                endpoint.headers,
                 encoder.body(request),
                 wire.decoder(frozenset(encoder.carried)),
                 sink,
                 endpoint.idle_s,
             )
         except ProviderError as error:
-            error.message = self._explain(error)
+            error.message = _explain(error, endpoint)
             raise error from None  # The libraries' own errors may quote a header.
 
-    def _explain(self, error: ProviderError) -> str:
-        """Name the provider and the next step, and take out any key that the server quoted."""
-        message = error.message
-        for name, value in self.endpoint.headers.items():
-            secret = value.removeprefix("Bearer ")
-            if len(secret) >= _SECRET_CHARS_MIN and not name.endswith(("-Version", "-Beta")):
-                message = message.replace(secret, "[hidden]")
-        message = f"{self.ref.provider_id}: {headline(well_formed(message), _MESSAGE_CHARS_MAX)}"
-        if error.type == "auth":
-            return f"{message}. Check {self.endpoint.key_hint}."
-        if error.type == "quota":
-            return f"{message}. Add credit to the account, or choose another model."
-        if error.status and (error.status == 404 or error.status < 400):
-            return f"{message}. Check the model's name and the provider's api.url."
-        return message
+
+def _explain(error: ProviderError, endpoint: Endpoint) -> str:
+    """Name the provider and the next step, and take out any key that the server quoted."""
+    message = error.message
+    for secret in endpoint.secrets:
+        message = message.replace(secret, "[hidden]")
+    message = f"{endpoint.provider_id}: {headline(well_formed(message), _MESSAGE_CHARS_MAX)}"
+    if error.type == "auth":
+        return f"{message}. Check {endpoint.key_hint}."
+    if error.type == "quota":
+        return f"{message}. Add credit to the account, or choose another model."
+    if error.status and (error.status == 404 or error.status < 400):
+        return f"{message}. Check the model's name and the provider's api.url."
+    return message

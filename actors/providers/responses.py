@@ -76,35 +76,39 @@ class ResponsesEncoder(Encoder):
     def assistant_items(self, parts: Sequence[AssistantPart]) -> tuple[list[JsonObject], bool]:
         items: list[JsonObject] = []
         outputs: list[JsonObject] = []
-        # An item's id ties it to the reasoning before it, so ids go back only along with that.
-        reasoned = False
+        parts = list(parts)
+        while isinstance(parts[-1], Reasoning):
+            parts.pop()
+        tied = self._ties(parts)
         for part in parts:
             noted = own(part, _KEY)
-            id = as_text(noted.get("id"))
             match part:
                 case Reasoning():
-                    if id and noted.get("encrypted_content") and self.claim(id):
-                        items.append({"type": "reasoning", "summary": [], **noted})
-                        self.carried.add("reasoning")
-                        reasoned = True
+                    items += [{"type": "reasoning", "summary": [], **noted}] if tied else []
                 case Text():
-                    items.append(_message(part, id if reasoned and id and self.claim(id) else None))
-                case ToolUse() if self._replays_hosted(part, reasoned):
+                    items.append(_message(part, noted["id"] if tied else None))
+                case ToolUse() if _is_hosted(part) and (tied or self._stands_alone(part)):
                     items.append(part.provider_result)
                 case ToolUse():
                     call, output = self._call(part)
-                    keep_id = reasoned and id.startswith("fc") and self.claim(id)
-                    items.append(call | {"id": id} if keep_id else call)
+                    items.append(call | {"id": noted["id"]} if tied else call)
                     outputs.append(output)
-        while items[-1]["type"] == "reasoning":
-            items.pop()
         return items + outputs, bool(outputs)
 
-    def _replays_hosted(self, call: ToolUse, reasoned: bool) -> bool:
-        item, noted = as_object(call.provider_result), own(call, _KEY)
-        if "type" not in item or "reasoned" not in noted or (noted["reasoned"] and not reasoned):
-            return False
-        return self.claim(as_text(item.get("id")))
+    def _ties(self, parts: Sequence[AssistantPart]) -> bool:
+        """Say whether a turn goes back with its reasoning and its items' ids.
+
+        The server wants each of those beside the other, so it gets all of them or none.
+        """
+        tied = any(isinstance(part, Reasoning) for part in parts) and all(
+            (id := _item_id(part)) and self.claim(id) for part in parts
+        )
+        if tied:
+            self.carried.add("reasoning")
+        return tied
+
+    def _stands_alone(self, call: ToolUse) -> bool:
+        return not own(call, _KEY)["reasoned"] and self.claim(_item_id(call))
 
     def _call(self, call: ToolUse) -> tuple[JsonObject, JsonObject]:
         id, result = self.call_id(call.id), self.result(call)
@@ -115,6 +119,25 @@ class ResponsesEncoder(Encoder):
             {"type": "function_call", "call_id": id, "name": name, "arguments": arguments},
             {"type": "function_call_output", "call_id": id, "output": output},
         )
+
+
+def _is_hosted(call: ToolUse) -> bool:
+    return "reasoned" in own(call, _KEY) and "type" in as_object(call.provider_result)
+
+
+def _item_id(part: AssistantPart) -> str:
+    """Return the id under which the server would take a part back, if there is one."""
+    noted = own(part, _KEY)
+    id = as_text(noted.get("id"))
+    match part:
+        case Reasoning():
+            return id if noted.get("encrypted_content") else ""
+        case Text():
+            return id
+        case ToolUse() if _is_hosted(part):
+            return as_text(part.provider_result.get("id"))
+        case ToolUse():
+            return id if id.startswith("fc") else ""
 
 
 def _input(part: Text | Image) -> JsonObject:
@@ -152,9 +175,8 @@ class ResponsesDecoder(Decoder):
             case "response.output_item.done":
                 self._end(event["item"])
             case "response.reasoning_summary_part.added":
-                if (part := self._find("reasoning", event.get("item_id"))) and self.reply.text(
-                    part
-                ):
+                part = self._find("reasoning", event.get("item_id"))
+                if part and self.reply.text(part):
                     self.reply.add(part, "\n\n")
             case "response.completed" | "response.incomplete":
                 self._finish(event["response"], name == "response.completed")

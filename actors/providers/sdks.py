@@ -8,6 +8,7 @@ a request has the headers that its provider was given, and no others.
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal
 
+import anyio
 import httpx2
 
 from ...protocol.version import VERSION
@@ -26,6 +27,10 @@ _SETTINGS: dict[str, Any] = {"api_key": "none", "base_url": "http://localhost", 
 
 
 class _NoImplicitHeaders:
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._custom_headers: Mapping[str, str] = {}  # No option keeps the environment's out.
+
     @property
     def default_headers(self) -> Any:
         return _HEADERS
@@ -46,6 +51,8 @@ def load(name: SdkName, http: httpx2.AsyncClient) -> Post:
         class OpenAI(_NoImplicitHeaders, sdk.AsyncOpenAI): ...
 
         client = OpenAI(http_client=http, timeout=http.timeout, **_SETTINGS)
+
+    anyio.get_available_backends()  # Or the first request would import one, on the event loop.
 
     async def post(url: str, headers: Mapping[str, str], body: bytes) -> httpx2.Response:
         try:

@@ -3,23 +3,21 @@
 import contextlib
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import httpx2
 import trio
 
 from ...protocol.codec import loads
-from ...protocol.model import ProviderError, Sink, StreamError, StreamEvent
+from ...protocol.model import ProviderError, Sink, StreamError
 from . import sdks
-from .connections import Connections
+from .connections import CONNECT_TIMEOUT_S, Connections
 from .decoder import Decoder, as_object
 from .failures import from_event, from_response, unavailable
 
-CONNECT_TIMEOUT_S = 10.0
 USAGE_WAIT_S = 2.0  # For the counts that follow a Chat reply's finish.
 BODY_END_WAIT_S = 0.05  # Reading a body to its end keeps the connection for the next step.
-_CHUNKS_MAX = 512  # About as many tiny deltas as one read from the socket can hold.
 _OPENING_BYTES = 4_096
 _NETWORK_ERRORS = (httpx2.HTTPError, ssl.SSLError)
 
@@ -76,99 +74,74 @@ class Transport:
         except trio.TooSlowError:
             raise _stalled(idle_s) from None
         except _NETWORK_ERRORS as error:
-            raise unavailable(f"could not reach {_server(url)}: {error}") from error
+            raise _unreachable(url, error) from error
         if not response.is_success:
             text = response.headers.get("location", "") if response.is_redirect else response.text
             status, now_s = response.status_code, time.time()
             raise from_response(status, response.headers, text, decoder.carried, now_s)
         try:
-            await _Relay(response, decoder, sink, idle_s).run()
+            await _relay(response, decoder, sink, idle_s)
         finally:
             await response.aclose()
 
 
-class _Relay:
-    """Two tasks, so that all the chunks of one read are decoded together and their deltas merged.
-
-    The library hands over each HTTP chunk alone, and waits only when the socket has no more. So
-    the reader runs ahead until then, and the decoder takes all that has piled up.
-    """
-
-    def __init__(self, response: httpx2.Response, decoder: Decoder, sink: Sink, idle_s: float):
-        self._response, self._decoder, self._sink, self._idle_s = response, decoder, sink, idle_s
-        self._send, self._chunks = trio.open_memory_channel[bytes](_CHUNKS_MAX)
-        self._opening = b""
-
-    async def run(self) -> None:
-        failure: Exception | None = None
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._read, name="provider stream")
-            try:
-                await self._decode()
-            except Exception as error:  # Ours or the sink's: callers get it bare, not in a group.
-                failure = error
-            nursery.cancel_scope.deadline = trio.current_time() + (
-                0 if failure else BODY_END_WAIT_S
-            )
-        if failure:
-            raise failure
-
-    async def _read(self) -> None:
-        # A broken connection is just the end of the bytes. The decoder knows if that was early.
-        with self._send, contextlib.suppress(*_NETWORK_ERRORS):
-            async for chunk in self._response.aiter_bytes():
-                try:
-                    self._send.send_nowait(chunk)
-                except trio.WouldBlock:
-                    await self._send.send(chunk)
-
-    async def _decode(self) -> None:
-        decoder = self._decoder
-        deadline = trio.current_time() + self._idle_s
-        while not decoder.done:
-            read, progress = await self._next_read(deadline), decoder.progress
-            if read is None and not decoder.whole:
-                raise _stalled(self._idle_s)
-            if not read and not progress:
-                self._require_a_stream()
-            events = decoder.feed(read) if read else decoder.close()
-            await self._deliver(events)
-            if decoder.progress > progress:
-                deadline = trio.current_time() + (USAGE_WAIT_S if decoder.whole else self._idle_s)
-
-    async def _next_read(self, deadline: float) -> bytes | None:
-        """Return all the bytes that are ready: none at the end, and None past the deadline."""
-        with trio.move_on_at(deadline):
-            chunks = [await anext(self._chunks, b"")]
-            waiting = self._chunks.statistics().current_buffer_used
-            read = b"".join(chunks + [self._chunks.receive_nowait() for _ in range(waiting)])
-            self._opening += read[: _OPENING_BYTES - len(self._opening)]
-            return read
-        return None
-
-    async def _deliver(self, events: list[StreamEvent]) -> None:
-        last = events[-1] if events else None
-        if isinstance(last, StreamError):
-            events.pop()
+async def _relay(response: httpx2.Response, decoder: Decoder, sink: Sink, idle_s: float) -> None:
+    """Give `sink` the events of each read. Only real events put off the idle limit."""
+    reads, opening = response.aiter_bytes(), b""
+    deadline = trio.current_time() + idle_s
+    while not decoder.done:
+        read, progress = await _next_read(reads, deadline), decoder.progress
+        if read is None and not decoder.whole:
+            raise _stalled(idle_s)
+        if not progress:
+            opening += (read or b"")[: _OPENING_BYTES - len(opening)]
+            if not read:
+                _require_a_stream(response, opening, decoder)
+        events = decoder.feed(read) if read else decoder.close()
+        failure = events.pop() if events and isinstance(events[-1], StreamError) else None
         if events:
-            await self._sink(events)
-        if isinstance(last, StreamError):
-            raise last.error
+            await sink(events)
+        if isinstance(failure, StreamError):
+            raise failure.error
+        if decoder.progress > progress:
+            deadline = trio.current_time() + (USAGE_WAIT_S if decoder.whole else idle_s)
+    deadline = trio.current_time() + BODY_END_WAIT_S
+    while await _next_read(reads, deadline):
+        pass
 
-    def _require_a_stream(self) -> None:
-        kind = self._response.headers.get("content-type", "no content type")
-        if "text/event-stream" in kind.lower() or not self._opening:
-            return
-        with contextlib.suppress(ValueError):
-            if "error" in as_object(body := loads(self._opening)):
-                raise from_event(body, self._decoder.carried)
-        message = f"{_server(str(self._response.url))} answered with {kind}, not an event stream"
-        raise ProviderError("invalid_request", f"{message}: check the provider's api.url")
+
+async def _next_read(reads: AsyncIterator[bytes], deadline: float) -> bytes | None:
+    """Return no bytes at the end, and None past the deadline."""
+    with trio.move_on_at(deadline):
+        try:
+            return await anext(reads, b"")
+        except _NETWORK_ERRORS:
+            return b""  # The decoder knows whether that end was early.
+    return None
+
+
+def _require_a_stream(response: httpx2.Response, opening: bytes, decoder: Decoder) -> None:
+    kind = response.headers.get("content-type", "no content type")
+    if "text/event-stream" in kind.lower() or not opening:
+        return
+    with contextlib.suppress(ValueError):
+        if "error" in as_object(body := loads(opening)):
+            raise from_event(body, decoder.carried)
+    message = f"{_server(response.url)} answered with {kind}, not an event stream"
+    raise ProviderError("invalid_request", f"{message}: check the provider's api.url")
+
+
+def _unreachable(url: str, error: Exception) -> ProviderError:
+    message = f"could not reach {_server(url)}: {error}"
+    if "certificate" in str(error).lower():  # Waiting mends no certificate.
+        advice = "check the provider's api.url, or name your own authority in SSL_CERT_FILE"
+        return ProviderError("unavailable", f"{message}; {advice}")
+    return unavailable(f"{message}; check that the server is running, and the provider's api.url")
 
 
 def _stalled(idle_s: float) -> ProviderError:
     return unavailable(f"no part of the reply came for {idle_s:g} s (idle_timeout_ms)")
 
 
-def _server(url: str) -> str:
+def _server(url: str | httpx2.URL) -> str:
     return httpx2.URL(url).netloc.decode()

@@ -1,8 +1,12 @@
 """Real adapters pointed at a fake provider, and short ways to write their requests."""
 
 import contextlib
+import json
+
+import attrs
 
 from greenroom.actors.providers.catalogue import open_catalogue
+from greenroom.protocol import model as m
 from greenroom.protocol.codec import parse
 from greenroom.protocol.config import Config
 from greenroom.protocol.model import AssistantTurn, Request, Text, ToolSpec, ToolUse, UserTurn
@@ -31,6 +35,37 @@ def used(id, *result, name="read", **fields):
 
 def request(*turns, **fields):
     return Request(("Be brief.",), turns or (user("Hi"),), **{"tools": (READ,), **fields})
+
+
+def replayed(events):
+    """Return the turn that a stream's events become, with a result made up for each call."""
+    parts = {}
+    for event in events:
+        match event:
+            case m.TextEnd(id, text, metadata):
+                parts[id] = Text(text, metadata)
+            case m.ReasoningEnd(id, text, metadata):
+                parts[id] = m.Reasoning(text, metadata)
+            case m.ToolInputStart(id, name):
+                parts[id] = ToolUse(id, name, {}, (Text("Result"),))
+            case m.ToolCall(id, _, input, _, metadata):
+                parts[id] = attrs.evolve(parts[id], input=input, metadata=metadata)
+            case m.ToolResult(id, _, result):
+                parts[id] = attrs.evolve(parts[id], provider_result=result)
+    return AssistantTurn(tuple(parts.values()))
+
+
+def extends(later, earlier):
+    """Say whether one body repeats another's prompt byte for byte, apart from cache markers."""
+
+    def prompt(raw):
+        raw = raw.replace(b',"cache_control":{"type":"ephemeral"}', b"")
+        fields = json.loads(raw)
+        start = [fields.get(key) for key in ("model", "system", "instructions", "tools")]
+        history = raw.partition(b',"input":[' if "input" in fields else b',"messages":[')[2]
+        return json.dumps(start).encode() + history.removesuffix(b"]}")
+
+    return prompt(later).startswith(prompt(earlier))
 
 
 @contextlib.asynccontextmanager
