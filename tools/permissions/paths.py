@@ -16,7 +16,7 @@ PATH_CHARACTERS_MAX = 4096
 
 def resolve(place: Place, given: str) -> Path:
     """Return the real path, whether or not anything is there yet."""
-    return Path(os.path.realpath(_absolute(place, given)))
+    return Path(_real(_absolute(place, given)))
 
 
 def path_accesses(
@@ -42,7 +42,10 @@ def readable(policy: Policy, path: str | Path, *, within: Path | None = None) ->
     `within` is the real path of a search's root, once authorised. A file there is not held back
     just for being outside the project.
     """
-    real, (*outside, read) = path_accesses(policy.place, "read", str(path))
+    try:
+        real, (*outside, read) = path_accesses(policy.place, "read", str(path))
+    except ToolError:
+        return False
     enough = ("allow", "ask") if within and below(within, str(real)) else ("allow",)
     return policy.judge(read) == "allow" and all(policy.judge(step) in enough for step in outside)
 
@@ -58,10 +61,18 @@ def _absolute(place: Place, given: str) -> str:
     return "/" + os.path.join(place.directory, given).lstrip("/")
 
 
+def _real(path: str) -> str:
+    real = os.path.realpath(path)
+    # At a loop `realpath` stops following links, so `loop/../link` would pass for a real path.
+    if real != path and os.path.realpath(real) != real:
+        raise ToolError(f"{path} goes through a loop of links. Name the file directly.")
+    return real
+
+
 def _spellings(place: Place, given: str) -> list[str]:
     """Return the real path, and then the given one if links make it differ."""
     absolute = _absolute(place, given)
-    real, spelt = os.path.realpath(absolute), os.path.normpath(absolute)
+    real, spelt = _real(absolute), os.path.normpath(absolute)
     if spelt != real and not below(place.project, spelt):
         spelt = _from_project(place, spelt)
     return [real] if spelt == real else [real, spelt]

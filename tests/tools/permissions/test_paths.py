@@ -108,6 +108,12 @@ def test_a_link_in_the_project_does_not_widen_an_allow(place):
     )
 
 
+def test_a_loop_of_links_does_not_hide_the_link_after_it(place):
+    (place.project / "loop").symlink_to("loop")
+    (place.project / "out").symlink_to("../elsewhere")
+    assert not readable(Policy(place, AgentRules()), "loop/../out/a")
+
+
 def test_a_link_into_the_project_is_inside_it(place):
     (place.project.parent / "shortcut").symlink_to("app")
     assert judge(place, "edit", "~/shortcut/lib/a") == "allow"

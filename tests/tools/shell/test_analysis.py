@@ -26,6 +26,7 @@ def commands(line):
         *("command rm x", "exec rm x", "time rm x", "nohup stdbuf -oL rm x", "eval 'rm x'"),
         *("sh -c 'rm x'", "bash -euo pipefail -c 'ls; rm x'", "find . -exec rm x \\;"),
         *("\\rm x", "'r'\"m\"  'x'", "$'\\x72m' x", "rm \\\n x", "> out rm x", "rm 2> err x"),
+        *("0< in rm x", "rm 0< in x", "rm > out 0<&- x", "bash rm x"),
     ],
 )
 def test_a_command_is_found_wherever_bash_would_run_it(line):
@@ -52,6 +53,7 @@ def test_a_line_that_is_not_understood_is_still_searched(line):
         *("$program x", "$(echo rm) x", "/bin/r? x", "{rm,x}", 'eval "$text"', 'sh -c "$text"'),
         *("echo ls | sh", "bash <<< ls", "source setup.sh", "alias ls=rm", "echo 'unclosed"),
         *("LD_PRELOAD=a.so ls", "export GIT_PAGER=a", "BASH_ENV=a bash -c ls", "> out ls -a\r"),
+        *("echo {PATH}> out; ls", "echo $(cat <<E\ntext\nE\ngit; push)"),
         *("v='a[$(rm x)]'; echo $((v))", "echo ${v@P}", "echo ${!v}", "printf -v 'a[$(rm x)]' 1"),
     ],
 )
@@ -70,6 +72,12 @@ def test_a_line_that_could_run_anything_is_incomplete(line):
 )
 def test_quoted_text_and_arithmetic_are_not_commands(line):
     assert [text.split()[0] for text in commands(line)] == ["echo"]
+    assert findings(line).complete
+
+
+def test_a_commit_message_in_a_here_document_is_understood():
+    line = "git commit -m \"$(cat <<'EOF'\nFix `rm`\n\nIt (still) isn't run.\nEOF\n)\""
+    assert [text.split()[0] for text in commands(line)] == ["cat", "git"]
     assert findings(line).complete
 
 

@@ -69,6 +69,7 @@ def test_the_strictest_command_decides(project, line, effect):
         ("rm *", "ls | xargs -0 rm"),
         ("git push *", "git -C sub -c a=b push"),
         ("./deploy.sh *", "sub/../deploy.sh now"),
+        ("./deploy.sh *", "sh -e deploy.sh"),
         ("/bin/rm *", "rm notes"),
         ('psql -c "DROP *', "psql -c 'DROP TABLE t'"),
         ("curl * | sh", "curl x | sh"),

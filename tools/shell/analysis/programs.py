@@ -162,6 +162,8 @@ def _shell(name: str, arguments: Sequence[Word]) -> Iterator[Step]:
         yield Script(rest[0].start, name)
     elif not rest[0].fixed or re.search(r"(^|/)(dev|proc|fd)/|stdin$", rest[0].start):
         yield Unknown()
+    else:
+        yield Group("apart", (Run(tuple(rest)),))  # `sh deploy.sh` meets the rules for the script.
 
 
 def _find(arguments: Sequence[Word]) -> Iterator[Step]:

@@ -28,6 +28,7 @@ _SEQUENCES = {
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
 _EXPRESSIONS = {"unary_expression", "binary_expression", "parenthesized_expression"}
 _COMPARES_NUMBERS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
+_DESCRIPTOR = re.compile(rb"(?:[0-9]+|\{\w+\})(?=[<>](?!\())")
 _ONLY_IN_BASH = {"[[", "((", "$[", "&>", "&>>", "|&", "<<<", "+=", "ansi_c_string", "array"}
 
 
@@ -108,7 +109,10 @@ class _Reader:
             yield self._inside(node)
         elif kind == "subshell" or opening in ("$(", "<(", ">("):
             # The parser takes some arithmetic for a subshell in a substitution.
-            yield Group("apart", (self._inside(node), *[Unknown()] * text.startswith("$((")))
+            doubtful = text.startswith("$((") or (
+                kind != "subshell" and _has_document_and_more(node)
+            )
+            yield Group("apart", (self._inside(node), *[Unknown()] * doubtful))
         elif kind in ("while_statement", "for_statement", "c_style_for_statement"):
             yield Group("loop", tuple(self._loop(node)))
         elif kind == "string":
@@ -153,12 +157,19 @@ class _Reader:
                     text = text_of(part)
                     words.append(Word(text, text.partition("=")[0] + "="))
             elif part.type != "comment":
-                yield from self._word(part, words)
+                yield from self._argument(part, words)
         if words:
             yield from [Unknown()] * (not parts)
             yield Run(tuple(words))
         if afterwards:
             yield _sequence(*map(self.steps, afterwards))
+
+    def _argument(self, node: Node, words: list[Word]) -> Iterator[Step]:
+        """The grammar takes some descriptors for words, as in `0< file` and `{name}> file`."""
+        if not (descriptor := _DESCRIPTOR.match(self.source, node.start_byte)):
+            yield from self._word(node, words)
+        elif descriptor[0] != b"0":
+            yield Unknown()
 
     def _word(self, node: Node, words: list[Word]) -> Iterator[Step]:
         yield from self.steps(node)
@@ -192,7 +203,7 @@ class _Reader:
             if child.type in _REDIRECTS:
                 yield from self._redirect(child, words, afterwards)
             else:
-                yield from self._word(child, words)
+                yield from self._argument(child, words)
 
     def _document(self, operator: Node, parts: Sequence[Node]) -> Iterator[Step]:
         """Check that bash would end a here-document where the parser has, and expand nothing."""
@@ -264,6 +275,15 @@ class _Reader:
                 for operand in parts[index - 1 : index + 2 : 2]:
                     yield from self._arithmetic(operand, text_of(operand).strip('"'))
         yield Run(tuple(words))
+
+
+def _has_document_and_more(substitution: Node) -> bool:
+    """After a here-document in a substitution, bash 5.2 loses a `;` and joins two commands."""
+    first, *others = substitution.named_children or [substitution]
+    alone = not others and first.type == "redirected_statement"
+    if alone and first.children[0].type == "command":
+        return False
+    return bool(re.search(r"(?<!<)<<(?!<)", text_of(substitution)))
 
 
 def _operands(node: Node) -> Iterator[Node]:
