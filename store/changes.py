@@ -7,7 +7,6 @@ import attrs
 
 from ..protocol import events as e
 from ..protocol.events import Event
-from ..protocol.values import FileChange
 from . import queries
 from .database import Connection
 
@@ -18,7 +17,6 @@ class _Recorded(NamedTuple):
     """`position` orders events across sessions."""
 
     position: int
-    session_id: str
     body: e.FilesChanged
 
 
@@ -36,12 +34,7 @@ def recorded(
         if (seq := db.execute(select, (after, session_id)).get) is None:
             raise queries.message_not_found(session_id, after)
         first_seq = seq if inclusive else seq + 1
-    found = sorted(_of_family(db, session_id, first_seq))
-    family = {session_id, *(item.session_id for item in found)}
-    return [
-        attrs.evolve(body, changes=tuple(_settled(change, family) for change in body.changes))
-        for _, _, body in found
-    ]
+    return [found.body for found in sorted(_of_family(db, session_id, first_seq))]
 
 
 def content(db: Connection, hash: str) -> bytes | None:
@@ -49,25 +42,16 @@ def content(db: Connection, hash: str) -> bytes | None:
     return db.execute("SELECT content FROM blob WHERE hash = ?", (hash,)).get
 
 
-def _settled(change: FileChange, family: set[str]) -> FileChange:
-    """It does not matter which of a session's own subagents made a change."""
-    if not change.contested:
-        return change
-    strangers = tuple(id for id in change.contested if id not in family)
-    return attrs.evolve(change, contested=strangers or None)
-
-
 def _of_family(db: Connection, session_id: str, first_seq: int) -> list[_Recorded]:
     found = [
-        _Recorded(position, session_id, body)
-        for position, body in _bodies(db, session_id, e.FilesChanged)
+        _Recorded(position, body) for position, body in _bodies(db, session_id, e.FilesChanged)
     ]
     for child_id, calls in _delegations(db, session_id).items():
-        for position, author_id, body in _of_family(db, child_id, 0):
+        for position, body in _of_family(db, child_id, 0):
             # A child can be given more work later: its change is that of the latest call before.
             if index := bisect.bisect(calls, position, key=lambda call: call[0]):
                 body = attrs.evolve(body, message_id=calls[index - 1][1])
-                found.append(_Recorded(position, author_id, body))
+                found.append(_Recorded(position, body))
     select = "SELECT id FROM session_message WHERE session_id = ? AND seq >= ?"
     rows: Any = db.execute(select, (session_id, first_seq))
     counted = {id for (id,) in rows}

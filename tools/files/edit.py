@@ -4,7 +4,7 @@ import itertools
 
 import attrs
 
-from ..contract import Call, Result, ToolError, described, tool
+from ..contract import Call, Result, ToolError, tool
 from .document import with_lf
 from .draft import EDITED_BYTES_MAX, Draft, too_large
 from .editing import change_files
@@ -17,14 +17,14 @@ _LISTED_MATCHES_MAX = 10
 @attrs.frozen
 class EditInput:
     path: str
-    old_string: str = described("Exact text, without read's line numbers")
-    new_string: str = attrs.field()
+    old_string: str
+    new_string: str
     replace_all: bool = False
 
 
 @tool(EditInput, action="edit", authorises_itself=True)
 async def edit(input: EditInput, call: Call) -> Result:
-    """Replace text in a file. oldString must occur exactly once, unless replaceAll."""
+    """Replace exact text, without read's line numbers. It must occur once, unless replaceAll."""
     old, new = with_lf(input.old_string), with_lf(input.new_string)
     if old.startswith("\ufeff") and len(old) > 1:  # Copied from a view that shows the file's mark.
         old, new = old[1:], new.removeprefix("\ufeff")

@@ -46,6 +46,7 @@ async def change_files(
         if approved is not None and _changed_lines(approved) != _changed_lines(difference.diffs):
             raise _overtaken()
         await trio.lowlevel.checkpoint_if_cancelled()
+        seen: Sighting = {}
         # The record and the disk must agree, so neither step may be cancelled alone.
         # Both wait on nothing but the disk.
         with trio.CancelScope(shield=True):

@@ -2,6 +2,7 @@
 
 There is a scan whenever a command starts or ends. So the same commands were running all the way
 from one scan to the next, and what the later one finds is theirs, less what file tools wrote.
+A session and its subagents count as one author.
 """
 
 from collections import Counter
@@ -77,8 +78,8 @@ class Authorship:
         self, found: Difference, changes: Sequence[FileChange], waiting: Sequence[Write]
     ) -> None:
         suspects = self._running.keys() | {w.session_id for w in waiting if w.is_doubtful}
-        for session_id, account in self._open_accounts().items():
-            contested = tuple(sorted(suspects - {session_id})) or None
+        contested = len(suspects) > 1 or None
+        for account in self._open_accounts().values():
             account.changes += (FileChange(c.path, c.before, c.after, contested) for c in changes)
             account.copies |= found.copies
 

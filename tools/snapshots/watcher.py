@@ -76,8 +76,8 @@ class Snapshots:
                 # An interrupted command has changed files too. `SCAN_S` bounds the wait.
                 with trio.CancelScope(shield=True):
                     changes, contents, untracked = await project.end(session_id, notes)
-                if changes or untracked:
-                    record(changes, contents, untracked)
+                    if changes or untracked:
+                        record(changes, contents, untracked)
 
     def tool_wrote(self, session_id: str, changes: Sequence[FileChange]) -> None:
         """Announce writes that are about to be made, so that no command is blamed for them."""

@@ -15,11 +15,11 @@ from support.files import SAVED_AS, lay, listing
 
 @pytest.mark.parametrize("manner", SAVED_AS)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-async def test_an_edit_keeps_the_manner_in_which_a_file_was_saved(call, root, manner, newline):
-    lay(root, {"a": SAVED_AS[manner]("id,é\n1,2\nend\n")})
+async def test_an_edit_keeps_the_manner_in_which_a_file_was_saved(call, project, manner, newline):
+    lay(project, {"a": SAVED_AS[manner]("id,é\n1,2\nend\n")})
     old, new = f"id,é{newline}1", f"ID,é{newline}𠮷{newline}1"
     await use(edit, call, path="a", oldString=old, newString=new)
-    assert listing(root) == {"a": SAVED_AS[manner]("ID,é\n𠮷\n1,2\nend\n")}
+    assert listing(project) == {"a": SAVED_AS[manner]("ID,é\n𠮷\n1,2\nend\n")}
 
 
 @pytest.mark.parametrize(
@@ -34,10 +34,10 @@ async def test_an_edit_keeps_the_manner_in_which_a_file_was_saved(call, root, ma
         pytest.param(b"a\r\r\nb\r\r\n", "b", "c", b"a\r\r\nc\r\r\n", id="converted twice"),
     ],
 )
-async def test_only_the_edited_bytes_change(call, root, before, old, new, after):
-    lay(root, {"a": before})
+async def test_only_the_edited_bytes_change(call, project, before, old, new, after):
+    lay(project, {"a": before})
     await use(edit, call, path="a", oldString=old, newString=new)
-    assert listing(root) == {"a": after}
+    assert listing(project) == {"a": after}
 
 
 PIECES = [b"a", b"b", b" ", b"\n", b"\r\n", b"\r", b"\xfc", "é".encode()]
@@ -55,8 +55,8 @@ def test_any_replacement_shows_as_made_and_spares_the_bytes_around_it(head, old,
     assert result.endswith(tail)
 
 
-async def test_replace_all_counts_and_reports_a_diff(call, root):
-    lay(root, {"a": "x\ny\nx\n"})
+async def test_replace_all_counts_and_reports_a_diff(call, project):
+    lay(project, {"a": "x\ny\nx\n"})
     result = await use(edit, call, path="a", oldString="x", newString="z", replaceAll=True)
     assert result.text == "Edited a: 2 replacements."
     [diff] = result.structured["files"]
@@ -80,44 +80,44 @@ SOURCE = "import os\n\ndef load(path):\n\treturn open(path).read()\n\naaa = os\n
         ("# � �", "x�y", "unclear which bytes"),
     ],
 )
-async def test_a_refusal_says_how_to_succeed(call, root, old, new, told):
-    lay(root, files := {"a": SOURCE.encode(errors="surrogateescape")})
+async def test_a_refusal_says_how_to_succeed(call, project, old, new, told):
+    lay(project, files := {"a": SOURCE.encode(errors="surrogateescape")})
     with pytest.raises(ToolError, match=told):
         await use(edit, call, path="a", oldString=old, newString=new)
-    assert (listing(root), call.host.changes) == (files, [])
+    assert (listing(project), call.host.changes) == (files, [])
 
 
-async def test_a_file_that_may_not_be_read_is_not_quoted(root):
-    lay(root, {"a": "token = hunter2\n"})
-    async with open_call(root, [("read", "a", "deny")]) as call:
+async def test_a_file_that_may_not_be_read_is_not_quoted(project):
+    lay(project, {"a": "token = hunter2\n"})
+    async with open_call(project, [("read", "a", "deny")]) as call:
         with pytest.raises(ToolError, match="not found") as refusal:
             await use(edit, call, path="a", oldString="token = x", newString="y")
     assert "hunter2" not in str(refusal.value)
 
 
-async def test_a_result_past_the_size_limit_is_refused_before_it_is_built(call, root):
-    lay(root, {"a": "x" * 100_000})
+async def test_a_result_past_the_size_limit_is_refused_before_it_is_built(call, project):
+    lay(project, {"a": "x" * 100_000})
     with pytest.raises(ToolError, match="over the limit of 32 MiB"):
         await use(edit, call, path="a", oldString="x", newString="y" * 100_000, replaceAll=True)
 
 
-async def test_a_file_past_the_size_limit_is_refused(call, root):
-    with (root / "a").open("wb") as file:
+async def test_a_file_past_the_size_limit_is_refused(call, project):
+    with (project / "a").open("wb") as file:
         file.truncate(draft.EDITED_BYTES_MAX + 1)
     with pytest.raises(ToolError, match="Use bash"):
         await use(write, call, path="a", content="")
 
 
-async def test_write_makes_folders_and_takes_its_text_as_given(call, root):
+async def test_write_makes_folders_and_takes_its_text_as_given(call, project):
     result = await use(write, call, path="a/b/c.bat", content="x\r\ny")
-    assert (result.text, listing(root)) == ("Created a/b/c.bat.", {"a/b/c.bat": b"x\r\ny"})
+    assert (result.text, listing(project)) == ("Created a/b/c.bat.", {"a/b/c.bat": b"x\r\ny"})
 
 
 @pytest.mark.parametrize("manner", [name for name in SAVED_AS if "final" not in name])
-async def test_write_keeps_the_manner_of_the_file_that_it_replaces(call, root, manner):
-    lay(root, {"a": SAVED_AS[manner]("a\nb\n")})
+async def test_write_keeps_the_manner_of_the_file_that_it_replaces(call, project, manner):
+    lay(project, {"a": SAVED_AS[manner]("a\nb\n")})
     await use(write, call, path="a", content="é\nb\nc\n")
-    assert listing(root) == {"a": SAVED_AS[manner]("é\nb\nc\n")}
+    assert listing(project) == {"a": SAVED_AS[manner]("é\nb\nc\n")}
 
 
 @pytest.mark.parametrize(
@@ -129,18 +129,18 @@ async def test_write_keeps_the_manner_of_the_file_that_it_replaces(call, root, m
         (b"\0\r\0\r", "a\n", b"a\n"),
     ],
 )
-async def test_write_over_other_files(call, root, before, content, after):
-    lay(root, {"a": before})
+async def test_write_over_other_files(call, project, before, content, after):
+    lay(project, {"a": before})
     await use(write, call, path="a", content=content)
-    assert listing(root) == {"a": after}
+    assert listing(project) == {"a": after}
 
 
 @pytest.mark.parametrize(
     ("path", "cause"),
     [("d", "Is a folder"), ("e/", "names a folder"), ("d/f/g", "Not a directory")],
 )
-async def test_write_needs_a_place_for_a_file(call, root, path, cause):
-    lay(root, {"d/f": "x"})
+async def test_write_needs_a_place_for_a_file(call, project, path, cause):
+    lay(project, {"d/f": "x"})
     with pytest.raises(ToolError, match=cause):
         await use(write, call, path=path, content="y")
-    assert listing(root) == {"d/f": b"x"}
+    assert listing(project) == {"d/f": b"x"}

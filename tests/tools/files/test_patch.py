@@ -24,9 +24,9 @@ def patched(content, *lines):
     return document.replace_lines(place_chunks(document, update.chunks))
 
 
-async def test_one_patch_adds_updates_moves_and_deletes(call, root):
-    lay(root, {"old": "x\n", "run": "a\nb\n", "keep": "1\n"})
-    (root / "run").chmod(0o750)
+async def test_one_patch_adds_updates_moves_and_deletes(call, project):
+    lay(project, {"old": "x\n", "run": "a\nb\n", "keep": "1\n"})
+    (project / "run").chmod(0o750)
     text = patch(
         *("*** Add File: new/file", "+hi", "+"),
         "*** Delete File: old",
@@ -36,8 +36,8 @@ async def test_one_patch_adds_updates_moves_and_deletes(call, root):
     )
     result = await use(apply_patch, call, patchText=f"apply_patch <<'EOF'\n{text}\nEOF\n")
     assert result.text == "A new/file\nD old\nM bin/run (moved from run)\nM keep\nM keep"
-    assert listing(root) == {"new/file": b"hi\n\n", "bin/run": b"a\nc\n", "keep": b"1\n3\n"}
-    assert (root / "bin/run").stat().st_mode & 0o777 == 0o750
+    assert listing(project) == {"new/file": b"hi\n\n", "bin/run": b"a\nc\n", "keep": b"1\n3\n"}
+    assert (project / "bin/run").stat().st_mode & 0o777 == 0o750
 
 
 @pytest.mark.parametrize("manner", SAVED_AS)
@@ -104,32 +104,32 @@ def test_a_malformed_patch_is_refused_with_its_line(text, told):
         (["*** Add File: d", "+x"], "Could not write d.*Nothing was changed"),
     ],
 )
-async def test_if_any_part_fails_nothing_changes(call, root, last, told):
-    lay(root, {"a": "one\n", "b": "two\n", "c": "three\nfour\n", "e": "x\n"})
-    before = listing_with_modes(root)
+async def test_if_any_part_fails_nothing_changes(call, project, last, told):
+    lay(project, {"a": "one\n", "b": "two\n", "c": "three\nfour\n", "e": "x\n"})
+    before = listing_with_modes(project)
     first = ["*** Update File: a", "*** Move to: d/a", "+1", "*** Delete File: b"]
     with pytest.raises(ToolError, match=told):
         await use(apply_patch, call, patchText=patch(*first, "*** Update File: e", "-x", *last))
-    assert listing_with_modes(root) == before
-    assert not (root / "d").exists()
+    assert listing_with_modes(project) == before
+    assert not (project / "d").exists()
 
 
-async def test_a_folder_may_take_a_deleted_files_name(call, root):
-    lay(root, {"a": "x\n"})
+async def test_a_folder_may_take_a_deleted_files_name(call, project):
+    lay(project, {"a": "x\n"})
     await use(apply_patch, call, patchText=patch("*** Update File: a", "*** Move to: a/a"))
-    assert listing(root) == {"a/a": b"x\n"}
+    assert listing(project) == {"a/a": b"x\n"}
 
 
-async def test_deleting_a_link_leaves_what_it_leads_to(call, root):
-    lay(root, {"a": "x"})
-    (root / "link").symlink_to("a")
+async def test_deleting_a_link_leaves_what_it_leads_to(call, project):
+    lay(project, {"a": "x"})
+    (project / "link").symlink_to("a")
     await use(apply_patch, call, patchText=patch("*** Delete File: link"))
-    assert listing(root) == {"a": b"x"}
+    assert listing(project) == {"a": b"x"}
 
 
-async def test_a_move_does_not_bring_a_file_out_from_under_a_read_rule(root):
-    lay(root, {"secret": "x"})
-    async with open_call(root, [("read", "secret", "deny")]) as call:
+async def test_a_move_does_not_bring_a_file_out_from_under_a_read_rule(project):
+    lay(project, {"secret": "x"})
+    async with open_call(project, [("read", "secret", "deny")]) as call:
         with pytest.raises(ToolError, match="denies read"):
             await use(
                 apply_patch, call, patchText=patch("*** Update File: secret", "*** Move to: a")

@@ -41,75 +41,77 @@ each_tool = pytest.mark.parametrize("change", [by_edit, by_write, by_patch])
 
 @each_tool
 @pytest.mark.parametrize("other_names", [[], ["b", "c"]])
-async def test_a_file_keeps_its_links_mode_and_owner(call, root, change, other_names):
-    lay(root, {"a": "old\n"})
-    (root / "a").chmod(0o640)
+async def test_a_file_keeps_its_links_mode_and_owner(call, project, change, other_names):
+    lay(project, {"a": "old\n"})
+    (project / "a").chmod(0o640)
     if os.getuid() == 0:
-        os.chown(root / "a", 12, 34)
-    (root / "link").symlink_to("a")
+        os.chown(project / "a", 12, 34)
+    (project / "link").symlink_to("a")
     for name in other_names:
-        (root / name).hardlink_to(root / "a")
-    before = (root / "a").stat()
+        (project / name).hardlink_to(project / "a")
+    before = (project / "a").stat()
     await change(call, "link")
-    after = (root / "a").stat()
-    assert listing(root) == {"link": "a", **dict.fromkeys(["a", *other_names], b"new\n")}
+    after = (project / "a").stat()
+    assert listing(project) == {"link": "a", **dict.fromkeys(["a", *other_names], b"new\n")}
     assert (after.st_mode, after.st_uid, after.st_gid) == (0o100640, before.st_uid, before.st_gid)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Python has no such calls elsewhere.")
-async def test_a_file_keeps_its_attributes(call, root):
-    lay(root, {"a": "old\n"})
+async def test_a_file_keeps_its_attributes(call, project):
+    lay(project, {"a": "old\n"})
     try:
-        os.setxattr(root / "a", "user.tag", b"red")
+        os.setxattr(project / "a", "user.tag", b"red")
     except OSError:
         pytest.skip("This file system has none.")
     await by_edit(call, "a")
-    assert os.getxattr(root / "a", "user.tag") == b"red"
+    assert os.getxattr(project / "a", "user.tag") == b"red"
 
 
 @pytest.mark.skipif(os.getuid() == 0, reason="Nothing is read-only to root.")
 @each_tool
-async def test_a_read_only_file_is_left_alone(call, root, change):
-    lay(root, {"a": "old\n"})
-    (root / "a").chmod(0o444)
+async def test_a_read_only_file_is_left_alone(call, project, change):
+    lay(project, {"a": "old\n"})
+    (project / "a").chmod(0o444)
     with pytest.raises(ToolError, match="read-only"):
         await change(call, "a")
 
 
-async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, root):
-    lay(root, {"a": "".join(f"old {n}.\n" for n in range(40))})
-    (root / "link").symlink_to("a")
-    (root / "hard").hardlink_to(root / "a")
-    names = itertools.cycle(["a", "./a", "link", "hard", str(root / "a")])
-    async with open_call(root, locks=call.files.locks) as other, trio.open_nursery() as nursery:
+async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, project):
+    lay(project, {"a": "".join(f"old {n}.\n" for n in range(40))})
+    (project / "link").symlink_to("a")
+    (project / "hard").hardlink_to(project / "a")
+    names = itertools.cycle(["a", "./a", "link", "hard", str(project / "a")])
+    async with open_call(project, locks=call.files.locks) as other, trio.open_nursery() as nursery:
         for n in range(40):
             change, session = (by_edit, by_patch)[n % 2], (call, call, other)[n % 3]
             nursery.start_soon(change, session, next(names), f"old {n}.", f"new {n}.")
-    assert (root / "a").read_text() == "".join(f"new {n}.\n" for n in range(40))
+    assert (project / "a").read_text() == "".join(f"new {n}.\n" for n in range(40))
 
 
-async def test_a_patch_may_not_change_one_file_under_two_names(call, root):
-    lay(root, {"a": "1\n2\n"})
-    (root / "b").hardlink_to(root / "a")
+async def test_a_patch_may_not_change_one_file_under_two_names(call, project):
+    lay(project, {"a": "1\n2\n"})
+    (project / "b").hardlink_to(project / "a")
     text = patch("*** Update File: a", "-1", "*** Update File: b", "-2")
     with pytest.raises(ToolError, match="a and b are one file"):
         await use(apply_patch, call, patchText=text)
 
 
 @each_tool
-async def test_both_versions_are_recorded(call, root, change):
-    lay(root, {"a": "old\n"})
+async def test_both_versions_are_recorded(call, project, change):
+    lay(project, {"a": "old\n"})
     await change(call, "a")
     [recorded] = call.host.changes
-    assert recorded.after == version_of(root / "a")[0]
+    assert recorded.after == version_of(project / "a")[0]
     assert call.host.contents == {recorded.before.blob: b"old\n", recorded.after.blob: b"new\n"}
 
 
 @pytest.mark.parametrize("step", ["pwrite", "fsync", "rename", "replace", "mkdir"])
-async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(call, root, monkeypatch, step):
-    lay(root, {"a": "old\n", "b": "old\n", "c": "old\n", "d": "old\n"})
-    (root / "hard").hardlink_to(root / "b")
-    before = listing_with_modes(root)
+async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(
+    call, project, monkeypatch, step
+):
+    lay(project, {"a": "old\n", "b": "old\n", "c": "old\n", "d": "old\n"})
+    (project / "hard").hardlink_to(project / "b")
+    before = listing_with_modes(project)
     text = patch(
         *("*** Update File: a", "+new", "*** Update File: b", "+new", "*** Delete File: c"),
         *("*** Update File: d", "*** Move to: x/d", "+new", "*** Add File: y/z/e", "+new"),
@@ -130,68 +132,68 @@ async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(call, root, m
             except ToolError as error:
                 told = str(error)
         assert "No space left on device. Nothing was changed" in told
-        assert listing_with_modes(root) == before
-    assert listing(root) == {
+        assert listing_with_modes(project) == before
+    assert listing(project) == {
         **dict.fromkeys(["a", "b", "hard", "x/d"], b"old\nnew\n"),
         "y/z/e": b"new\n",
     }
 
 
 @each_tool
-async def test_an_ask_shows_the_diff_and_a_no_changes_nothing(root, change):
-    lay(root, {"a": "old\n"})
-    async with open_call(root, ASK, approve=False) as call:
+async def test_an_ask_shows_the_diff_and_a_no_changes_nothing(project, change):
+    lay(project, {"a": "old\n"})
+    async with open_call(project, ASK, approve=False) as call:
         with pytest.raises(ToolError, match="declined"):
             await change(call, "a")
     assert [ask.metadata["diff"] for ask in call.host.asks] == [
         "--- a/a\n+++ b/a\n@@ -1,1 +1,1 @@\n-old\n+new\n"
     ]
-    assert listing(root) == {"a": b"old\n"}
+    assert listing(project) == {"a": b"old\n"}
 
 
-async def test_a_hand_edit_during_an_ask_is_never_lost(root):
+async def test_a_hand_edit_during_an_ask_is_never_lost(project):
     def approve(_):
-        lay(root, {"a": (root / "a").read_text() + "mine\n"})
+        lay(project, {"a": (project / "a").read_text() + "mine\n"})
         return True
 
-    lay(root, {"a": "old\n"})
-    async with open_call(root, ASK, approve=approve) as call:
+    lay(project, {"a": "old\n"})
+    async with open_call(project, ASK, approve=approve) as call:
         await by_edit(call, "a")
         with pytest.raises(ToolError, match="no longer the change that they approved"):
             await by_write(call, "a")
-    assert listing(root) == {"a": b"new\nmine\nmine\n"}
+    assert listing(project) == {"a": b"new\nmine\nmine\n"}
 
 
-async def test_a_folder_that_becomes_a_link_during_an_ask_is_not_followed(root):
+async def test_a_folder_that_becomes_a_link_during_an_ask_is_not_followed(project):
     def approve(_):
-        (root / "d").symlink_to(root.parent)
+        (project / "d").symlink_to(project.parent)
         return True
 
-    async with open_call(root, ASK, approve=approve) as call:
+    async with open_call(project, ASK, approve=approve) as call:
         with pytest.raises(ToolError, match="leads somewhere else"):
             await by_write(call, "d/a")
-    assert not (root.parent / "a").exists()
+    assert not (project.parent / "a").exists()
 
 
-async def test_a_hand_edit_at_the_last_moment_is_never_lost(call, root, monkeypatch):
+async def test_a_hand_edit_at_the_last_moment_is_never_lost(call, project, monkeypatch):
     async def record_changes(*_):
-        lay(root, {"a": "mine"})
+        lay(project, {"a": "mine"})
 
-    lay(root, {"a": "old\n"})
+    lay(project, {"a": "old\n"})
     monkeypatch.setattr(type(call.host), "record_changes", record_changes)
     with pytest.raises(ToolError, match="changed by someone else"):
         await by_edit(call, "a")
-    assert listing(root) == {"a": b"mine"}
+    assert listing(project) == {"a": b"mine"}
 
 
-async def test_an_interrupt_after_the_record_does_not_stop_the_write(call, root, monkeypatch):
+async def test_an_interrupt_after_the_record_does_not_stop_the_write(call, project, monkeypatch):
     async def record_changes(*_):
         scope.cancel()
 
     monkeypatch.setattr(type(call.host), "record_changes", record_changes)
     with trio.CancelScope() as scope:
         await by_write(call, "a")
-    assert listing(root) == {"a": b"new\n"}
+    assert listing(project) == {"a": b"new\n"}
 
 
 def by_deleting(call, path):
@@ -200,10 +202,10 @@ def by_deleting(call, path):
 
 @pytest.mark.parametrize("overwrite", [by_write, by_deleting])
 @pytest.mark.parametrize("size", [0, tracker.HASHED_BYTES_MAX])
-async def test_a_file_changed_since_it_was_read_must_be_read_again(call, root, overwrite, size):
-    lay(root, {"a": "old\n" + "x" * size})
+async def test_a_file_changed_since_it_was_read_must_be_read_again(call, project, overwrite, size):
+    lay(project, {"a": "old\n" + "x" * size})
     await use(read, call, path="a")
-    lay(root, {"a": "old\nmine\n" + "x" * size})
+    lay(project, {"a": "old\nmine\n" + "x" * size})
     await by_edit(call, "a")  # It spares the user's line, but does not show it.
     with pytest.raises(ToolError, match="Read it again"):
         await overwrite(call, "./a")
@@ -211,34 +213,34 @@ async def test_a_file_changed_since_it_was_read_must_be_read_again(call, root, o
     await overwrite(call, "a")
 
 
-async def test_a_save_that_breaks_a_hard_link_is_a_change_too(call, root):
-    lay(root, {"a": "old\n", "saved": "mine\n"})
-    (root / "b").hardlink_to(root / "a")
+async def test_a_save_that_breaks_a_hard_link_is_a_change_too(call, project):
+    lay(project, {"a": "old\n", "saved": "mine\n"})
+    (project / "b").hardlink_to(project / "a")
     await use(read, call, path="a")
-    (root / "saved").replace(root / "a")
+    (project / "saved").replace(project / "a")
     with pytest.raises(ToolError, match="Read it again"):
         await by_write(call, "a")
 
 
-async def test_the_sessions_own_changes_and_a_mere_touch_do_not_count(call, root):
-    lay(root, {"a": "old\n"})
-    (root / "b").hardlink_to(root / "a")
+async def test_the_sessions_own_changes_and_a_mere_touch_do_not_count(call, project):
+    lay(project, {"a": "old\n"})
+    (project / "b").hardlink_to(project / "a")
     await use(read, call, path="a")
     await by_edit(call, "b", new="newer")
-    os.utime(root / "a", (0, 0))
+    os.utime(project / "a", (0, 0))
     await by_write(call, "a")
-    assert listing(root) == {"a": b"new\n", "b": b"new\n"}
+    assert listing(project) == {"a": b"new\n", "b": b"new\n"}
 
 
-async def test_a_command_does_not_vouch_for_a_hand_edit_that_it_built_on(call, root):
+async def test_a_command_does_not_vouch_for_a_hand_edit_that_it_built_on(call, project):
     def command_appends(name):
-        before, content = version_of(root / name)
-        lay(root, {name: content + b"formatted\n"})
-        call.files.follow([FileChange(str(root / name), before, version_of(root / name)[0])])
+        before, content = version_of(project / name)
+        lay(project, {name: content + b"formatted\n"})
+        call.files.follow([FileChange(str(project / name), before, version_of(project / name)[0])])
 
     for name in "ab":
         await by_write(call, name)
-    lay(root, {"b": "mine\n"})
+    lay(project, {"b": "mine\n"})
     command_appends("a")
     command_appends("b")
     await by_write(call, "a")
@@ -246,13 +248,13 @@ async def test_a_command_does_not_vouch_for_a_hand_edit_that_it_built_on(call, r
         await by_write(call, "b")
 
 
-async def test_what_was_read_is_recalled_from_the_transcript(call, root):
-    lay(root, {"a": "old\n"})
+async def test_what_was_read_is_recalled_from_the_transcript(call, project):
+    lay(project, {"a": "old\n"})
     result = await use(read, call, path="a")
-    assert result.structured["seen"] == {str(root / "a"): content_hash(b"old\n")}
+    assert result.structured["seen"] == {str(project / "a"): content_hash(b"old\n")}
     part = m.ToolPart("call", "read", m.ToolCompleted({}, result.structured, ()), m.Time(0))
-    lay(root, {"a": "mine\n"})
-    async with open_call(root) as later:
+    lay(project, {"a": "mine\n"})
+    async with open_call(project) as later:
         later.files.recall([m.AssistantMessage("msg", m.Time(0), "", ModelRef("", ""), (part,))])
         with pytest.raises(ToolError, match="Read it again"):
             await by_write(later, "a")

@@ -12,42 +12,36 @@ from support.calls import open_call, use
 from support.files import SAVED_AS, lay
 
 
-@pytest.fixture
-def root(tmp_path):
-    (folder := tmp_path.resolve() / "project").mkdir()
-    return folder
-
-
-async def run(tool, root, rules=(), **arguments):
-    async with open_call(root, rules) as call:
+async def run(tool, project, rules=(), **arguments):
+    async with open_call(project, rules) as call:
         result = await use(tool, call, **arguments)
     assert call.output.admit(result.text.encode())
     assert not call.host.asks
     return result.text
 
 
-async def test_matches_come_by_file_in_the_order_of_the_paths(root):
-    lay(root, {"b": "x\n", "a/c": "-\nx1\nx2", ".hidden": "x", "none": "-", "binary": b"\0x"})
-    text = await run(grep, root, pattern="x")
+async def test_matches_come_by_file_in_the_order_of_the_paths(project):
+    lay(project, {"b": "x\n", "a/c": "-\nx1\nx2", ".hidden": "x", "none": "-", "binary": b"\0x"})
+    text = await run(grep, project, pattern="x")
     assert text == "4 matches in 3 files:\n.hidden\n 1\tx\na/c\n 2\tx1\n 3\tx2\nb\n 1\tx"
 
 
 @pytest.mark.parametrize("manner", [name for name in SAVED_AS if name not in ("CR", "UTF-32")])
-async def test_a_file_is_searched_the_same_however_it_was_saved(root, manner):
-    lay(root, {"a": SAVED_AS[manner]("é\n-\né\n")})
-    assert await run(grep, root, pattern="^é$") == "2 matches in 1 file:\na\n 1\té\n 3\té"
+async def test_a_file_is_searched_the_same_however_it_was_saved(project, manner):
+    lay(project, {"a": SAVED_AS[manner]("é\n-\né\n")})
+    assert await run(grep, project, pattern="^é$") == "2 matches in 1 file:\na\n 1\té\n 3\té"
 
 
-async def test_odd_names_bytes_and_patterns_stay_text(root):
-    lay(root, {"-a\n1:b": b"--help \xfc\n", " c": "--help" + "x" * 9_000})
-    lines = (await run(grep, root, pattern="--help")).split("\n")
+async def test_odd_names_bytes_and_patterns_stay_text(project):
+    lay(project, {"-a\n1:b": b"--help \xfc\n", " c": "--help" + "x" * 9_000})
+    lines = (await run(grep, project, pattern="--help")).split("\n")
     assert [lines[1], *lines[3:]] == ["./ c", "-a\\n1:b", " 1\t--help \ufffd"]
     assert len(lines[2]) < 600
 
 
-async def test_past_the_limit_the_first_are_shown_and_all_are_counted(root):
-    lay(root, {f"{n:04}{'-' * 100}": "x\nx\n" for n in range(700)})
-    text = await run(grep, root, pattern="x", limit=3)
+async def test_past_the_limit_the_first_are_shown_and_all_are_counted(project):
+    lay(project, {f"{n:04}{'-' * 100}": "x\nx\n" for n in range(700)})
+    text = await run(grep, project, pattern="x", limit=3)
     assert text.startswith("1400 matches in 700 files. The first 3 follow")
     assert [line[:4] for line in text.split("\n")[1:]] == [
         "0000",
@@ -56,18 +50,22 @@ async def test_past_the_limit_the_first_are_shown_and_all_are_counted(root):
         "0001",
         " 1\tx",
     ]
-    assert "1400 matches in 700 files. The first" in await run(grep, root, pattern="x", limit=9_999)
-    assert "of 700 files. Narrow" in await run(glob, root, pattern="*", limit=9_999)
+    assert "1400 matches in 700 files. The first" in await run(
+        grep, project, pattern="x", limit=9_999
+    )
+    assert "of 700 files. Narrow" in await run(glob, project, pattern="*", limit=9_999)
 
 
-async def test_a_file_with_more_matches_than_the_limit_is_not_counted_to_its_end(root):
-    lay(root, {"a": "x\n" * 9})
-    assert (await run(grep, root, pattern="x", limit=2)).startswith("At least 3 matches in 1 file.")
+async def test_a_file_with_more_matches_than_the_limit_is_not_counted_to_its_end(project):
+    lay(project, {"a": "x\n" * 9})
+    assert (await run(grep, project, pattern="x", limit=2)).startswith(
+        "At least 3 matches in 1 file."
+    )
 
 
-async def test_a_file_that_turns_out_to_be_binary_does_not_disturb_the_others(root):
-    lay(root, {f"{n}\n\n": b"x\n" + b"-\n" * 100_000 + b"\0" for n in range(3)})
-    lines = (await run(grep, root, pattern="x")).split("\n")
+async def test_a_file_that_turns_out_to_be_binary_does_not_disturb_the_others(project):
+    lay(project, {f"{n}\n\n": b"x\n" + b"-\n" * 100_000 + b"\0" for n in range(3)})
+    lines = (await run(grep, project, pattern="x")).split("\n")
     assert lines[1::2] == [f"{n}\\n\\n" for n in range(3)]
 
 
@@ -88,17 +86,21 @@ async def test_a_file_that_turns_out_to_be_binary_does_not_disturb_the_others(ro
         ({"pattern": "*.rs"}, "No files match."),
     ],
 )
-async def test_what_a_glob_matches(root, arguments, expected):
-    lay(root, dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/d.ts", "src/[id].js"], ""))
-    assert (await run(glob, root, **arguments)).replace("\n", " ") == expected
+async def test_what_a_glob_matches(project, arguments, expected):
+    lay(
+        project, dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/d.ts", "src/[id].js"], "")
+    )
+    assert (await run(glob, project, **arguments)).replace("\n", " ") == expected
 
 
 @pytest.mark.parametrize("git", [{}, {".git/x.js": "x"}], ids=["plain folder", "repository"])
-async def test_ignored_files_are_skipped_unless_the_search_starts_among_them(root, git):
-    lay(root, {".gitignore": "out/\r\n", "out/a.js": "x", "b.js": "x", "c.py": "x", **git})
-    assert await run(glob, root, pattern="**/*.js") == "b.js"
-    assert await run(grep, root, pattern="x", include="*.js") == "1 match in 1 file:\nb.js\n 1\tx"
-    assert await run(glob, root, pattern="out/*.js") == "out/a.js"
+async def test_ignored_files_are_skipped_unless_the_search_starts_among_them(project, git):
+    lay(project, {".gitignore": "out/\r\n", "out/a.js": "x", "b.js": "x", "c.py": "x", **git})
+    assert await run(glob, project, pattern="**/*.js") == "b.js"
+    assert (
+        await run(grep, project, pattern="x", include="*.js") == "1 match in 1 file:\nb.js\n 1\tx"
+    )
+    assert await run(glob, project, pattern="out/*.js") == "out/a.js"
 
 
 @pytest.mark.parametrize(
@@ -114,31 +116,35 @@ async def test_ignored_files_are_skipped_unless_the_search_starts_among_them(roo
     ],
 )
 @pytest.mark.parametrize("effect", ["deny", "ask"])
-async def test_a_protected_file_is_counted_and_gives_nothing_away(root, rule, secret, path, effect):
-    lay(root, {secret: "key=teal", f"{path}/plain": "key=none"})
-    (root / "link").symlink_to("real")
+async def test_a_protected_file_is_counted_and_gives_nothing_away(
+    project, rule, secret, path, effect
+):
+    lay(project, {secret: "key=teal", f"{path}/plain": "key=none"})
+    (project / "link").symlink_to("real")
     rules, told = [("read", rule, effect)], "\n[1 file that you may not read was left out.]"
-    plain = os.path.normpath(f"{path}/plain")
-    found = await run(grep, root, rules, pattern="key", path=path)
+    plain = f"{path}/plain".removeprefix("./")
+    found = await run(grep, project, rules, pattern="key", path=path)
     assert found == f"1 match in 1 file:\n{plain}\n 1\tkey=none{told}"
     for guess in ("teal", "pink"):
-        assert await run(grep, root, rules, pattern=guess, path=path) == f"No matches.{told}"
-        assert await run(grep, root, rules, pattern=guess, path=secret) == f"No matches.{told}"
-    assert await run(glob, root, rules, pattern="*", path=path) == f"{plain}{told}"
+        assert await run(grep, project, rules, pattern=guess, path=path) == f"No matches.{told}"
+        assert await run(grep, project, rules, pattern=guess, path=secret) == f"No matches.{told}"
+    assert await run(glob, project, rules, pattern="*", path=path) == f"{plain}{told}"
 
 
-async def test_rules_that_allow_only_some_files_hide_the_rest(root):
-    lay(root, {"x": "key", "b": "key", "c": "-"})
-    text = await run(grep, root, [("read", "*", "deny"), ("read", "x", "allow")], pattern="key")
+async def test_rules_that_allow_only_some_files_hide_the_rest(project):
+    lay(project, {"x": "key", "b": "key", "c": "-"})
+    text = await run(grep, project, [("read", "*", "deny"), ("read", "x", "allow")], pattern="key")
     assert text == "1 match in 1 file:\nx\n 1\tkey\n[2 files that you may not read were left out.]"
 
 
-async def test_a_search_leaves_the_project_only_when_allowed(root):
-    lay(root.parent, {"outside/a": "x"})
-    (root / "link").symlink_to("../outside")
-    assert await run(grep, root, pattern="x") == "No matches."
-    async with open_call(root) as call:
-        assert f"{root.parent}/outside/a" in (await use(grep, call, pattern="x", path="link")).text
+async def test_a_search_leaves_the_project_only_when_allowed(project):
+    lay(project.parent, {"outside/a": "x"})
+    (project / "link").symlink_to("../outside")
+    assert await run(grep, project, pattern="x") == "No matches."
+    async with open_call(project) as call:
+        assert (
+            f"{project.parent}/outside/a" in (await use(grep, call, pattern="x", path="link")).text
+        )
     assert [ask.action for ask in call.host.asks] == ["external_directory"]
 
 
@@ -155,14 +161,14 @@ async def test_a_search_leaves_the_project_only_when_allowed(root):
         (glob, {"pattern": "{a,b}" * 20}, "alternatives"),
     ],
 )
-async def test_a_failure_names_its_cause(root, tool, arguments, cause):
-    lay(root, {"source/a": "x"})
-    os.mkfifo(root / "pipe")
+async def test_a_failure_names_its_cause(project, tool, arguments, cause):
+    lay(project, {"source/a": "x"})
+    os.mkfifo(project / "pipe")
     with pytest.raises(ToolError, match=cause):
-        await run(tool, root, **arguments)
+        await run(tool, project, **arguments)
 
 
-async def test_a_search_has_a_time_limit(root, monkeypatch):
+async def test_a_search_has_a_time_limit(project, monkeypatch):
     monkeypatch.setattr(survey, "SEARCH_TIMEOUT_S", 0)
     with pytest.raises(ToolError, match="smaller folder"):
-        await run(grep, root, pattern="x")
+        await run(grep, project, pattern="x")
