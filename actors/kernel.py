@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from typing import NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 import attrs
 import trio
@@ -35,6 +35,9 @@ from .session.actor import run_session
 from .session.mail import Mail
 from .store import Store
 
+if TYPE_CHECKING:
+    from .location.mcp.servers import McpServers
+
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -63,6 +66,8 @@ class Kernel:
     stop_wanted: trio.Event = attrs.Factory(trio.Event)
     lent: dict[str, dict[str, Tool]] = attrs.Factory(dict[str, dict[str, Tool]])
     """The tools that connections have lent, by session and name."""
+    lent_servers: dict[str, list["McpServers"]] = attrs.Factory(lambda: {})
+    """The MCP servers that connections run for a session, such as an editor's."""
     admitting: set[str] = attrs.Factory(set[str])
     """The ids of prompts that are on their way to the disk."""
 
@@ -97,8 +102,8 @@ async def open_kernel(
         session_nursery = await stack.enter_async_context(open_branch("sessions"))
         chores = await stack.enter_async_context(open_branch("chores"))
 
-        def trusted_digest(project_id: str) -> str | None:
-            return store.peek(lambda db: settings.trusted_digest(db, project_id))
+        def trusted(project_id: str) -> set[str]:
+            return store.peek(lambda db: settings.trusted_digests(db, project_id))
 
         async def session_actor(session_id: str, mailbox: Mailbox[Mail]) -> None:
             await run_session(kernel, session_id, mailbox)
@@ -109,7 +114,7 @@ async def open_kernel(
             _config_at_start(home),
             runtime,
             store,
-            Locations(location_nursery, home, runtime, trusted_digest, announce),
+            Locations(location_nursery, home, runtime, trusted, announce),
             Supervisor("session", session_nursery, session_actor, announce),
             models,
             Snapshots(home, location_nursery),

@@ -160,9 +160,9 @@ def _own_converter() -> cattrs.Converter:
 def register_custom(
     shape: type[T], read: Callable[[JsonObject], T], write: Callable[[T], JsonObject]
 ) -> None:
-    """Give a class a wire form that differs from its fields."""
+    """Give a class a wire form that differs from its fields. `Encoded` can stand in for it."""
     _OURS.register_structure_hook(shape, lambda data, _: read(data))
-    _OURS.register_unstructure_hook(shape, write)
+    _OURS.register_unstructure_hook(shape, lambda v: write(v) if isinstance(v, shape) else v)
 
 
 def _is_record(shape: Any) -> bool:

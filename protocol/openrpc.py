@@ -154,6 +154,11 @@ def _client_methods(shapes: _Shapes, lent_result: JsonObject) -> list[JsonObject
             "The daemon has ended a subscription.",
             _object(subscription=subscription, reason=schema_of(str), error=_reference("Error")),
         ),
+        _call(
+            "tool.cancel",
+            "The `tool.call` with this id was interrupted, and needs no answer.",
+            _object(id=schema_of(str)),
+        ),
         _call("tool.call", "The model calls a tool that you lent.", shapes.record(CallLentTool))
         | {"result": {"name": "result", "schema": lent_result}},
     ]

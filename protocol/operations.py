@@ -179,6 +179,9 @@ JOB_STOP = Operation(
 TOOL_REGISTER = Operation(
     "tool.register", p.RegisterTool, NoResult, None,
     "Lend a tool to a session while this connection lasts.", _CONFLICT)
+MCP_REGISTER = Operation(
+    "mcp.register", p.RegisterMcp, NoResult, None,
+    "Run MCP servers for one session while this connection lasts.")
 
 PERMISSIONS = Operation(
     "session.permission.list", p.InSession, Data[tuple[PermissionAsked, ...]],

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import attrs
 
 from .codec import DecodeError, JsonObject
+from .config import McpServer
 from .events import CallRef
 from .values import Delivery, LocationRef, ModelRef, PermissionReply, Prompt, Rule
 
@@ -242,6 +243,13 @@ class RegisterTool(InSession):
     name: str
     description: str
     input_schema: JsonObject
+
+
+@attrs.frozen
+class RegisterMcp(InSession):
+    """`servers` is as in config, and replaces those that this connection gave the session."""
+
+    servers: dict[str, McpServer] = attrs.field(repr=False)
 
 
 @attrs.frozen

@@ -109,5 +109,9 @@ def ended_frame(subscription: Id, cause: GreenroomError) -> bytes:
     return _notification("subscription.ended", params)
 
 
+def cancel_frame(id: Id) -> bytes:
+    return _notification("tool.cancel", {"id": id})
+
+
 def _notification(method: str, params: JsonObject) -> bytes:
     return codec.dumps({"jsonrpc": "2.0", "method": method, "params": params})

@@ -87,6 +87,7 @@ class Database:
         try:
             # This comes first, since even a change of journal mode writes to the file.
             version = schema_version(writer, self.path)
+            writer.pragma("auto_vacuum", "INCREMENTAL")  # Lets a deletion shrink the file.
             writer.pragma("journal_mode", "WAL")
             writer.pragma("synchronous", "FULL")
             writer.pragma("fullfsync", True)  # On macOS, fsync alone does not reach the disk.

@@ -181,6 +181,7 @@ def erase(db: Connection, session_id: str) -> None:
         AND NOT EXISTS (SELECT 1 FROM blob_owner WHERE hash = ?1)""",
         owned.fetchall(),
     )
+    db.execute("PRAGMA incremental_vacuum").fetchall()
 
 
 def mark_alive(db: Connection, owner_id: str, now_ms: int) -> None:

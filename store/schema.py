@@ -93,7 +93,12 @@ CREATE TABLE saved_rule (
     UNIQUE (project_id, action, resource)
 ) STRICT;
 
-CREATE TABLE trust (project_id TEXT PRIMARY KEY, digest TEXT NOT NULL) STRICT, WITHOUT ROWID;
+-- Each of a project's folders can have config of its own, and so a digest of its own.
+CREATE TABLE trust (
+    project_id TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (project_id, digest)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE process_group (pgid INTEGER PRIMARY KEY, started REAL NOT NULL) STRICT;
 """

@@ -22,14 +22,17 @@ def remove_rule(db: Connection, rule_id: str) -> None:
     db.execute("DELETE FROM saved_rule WHERE id = ?", (rule_id,))
 
 
-def trusted_digest(db: Connection, project_id: str) -> str | None:
-    return db.execute("SELECT digest FROM trust WHERE project_id = ?", (project_id,)).get
+def trusted_digests(db: Connection, project_id: str) -> set[str]:
+    rows: Any = db.execute("SELECT digest FROM trust WHERE project_id = ?", (project_id,))
+    return {digest for (digest,) in rows}
 
 
 def set_trust(db: Connection, project_id: str, digest: str | None) -> None:
-    db.execute("DELETE FROM trust WHERE project_id = ?", (project_id,))
-    if digest is not None:
-        db.execute("INSERT INTO trust VALUES (?, ?)", (project_id, digest))
+    """Trust one more config in a project or, with None, none at all."""
+    if digest is None:
+        db.execute("DELETE FROM trust WHERE project_id = ?", (project_id,))
+    else:
+        db.execute("INSERT OR IGNORE INTO trust VALUES (?, ?)", (project_id, digest))
 
 
 def process_groups(db: Connection) -> list[tuple[int, float]]:

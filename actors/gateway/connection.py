@@ -84,12 +84,14 @@ class _Connection:
     ) -> None:
         caller = Caller(self._kernel, step_aside=done.set)
         try:
-            if ahead and not ahead.is_set():
+            if ahead is not None and not ahead.is_set():
                 await ahead.wait()
             if call.operation.streams:
                 await self._stream(call, caller)
             elif call.operation is ops.TOOL_REGISTER:
                 self._answer(call, await self._loans.register(call.params))
+            elif call.operation is ops.MCP_REGISTER:
+                self._answer(call, self._loans.register_servers(call.params, self._nursery))
             else:
                 self._answer(call, await perform(caller, call.operation, call.params))
         except GreenroomError as refusal:

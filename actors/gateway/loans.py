@@ -2,23 +2,29 @@
 
 import itertools
 import re
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
+
+import trio
 
 from ...protocol import codec, rpc
 from ...protocol.codec import JsonObject
+from ...protocol.config import McpConfig
 from ...protocol.errors import ConflictError, InvalidRequestError
 from ...protocol.model import ToolSpec
-from ...protocol.params import CallLentTool, RegisterTool
+from ...protocol.params import CallLentTool, RegisterMcp, RegisterTool
 from ...protocol.results import LentToolResult
 from ...store import queries
 from ...tools.contract import Call, Result, Tool, ToolError
 from ...tools.permissions.policy import Access
 from ...tools.registry import RESERVED_NAMES
 from ..kit.mailbox import Reply
-from .outbox import Outbox
+from .outbox import NotReading, Outbox
 
 if TYPE_CHECKING:
     from ..kernel import Kernel
+    from ..location.mcp.servers import McpServers
 
 LOANS_MAX = 10_000
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What every provider takes.
@@ -30,6 +36,7 @@ class Loans:
     def __init__(self, kernel: "Kernel", outbox: Outbox) -> None:
         self._kernel, self._outbox = kernel, outbox
         self._lent: set[tuple[str, str]] = set()
+        self._servers: dict[str, McpServers] = {}
         self._open_calls: dict[rpc.Id, Reply[rpc.Response]] = {}
         self._call_ids = (f"call_{number}" for number in itertools.count(1))
         self._gone: ToolError | None = None
@@ -45,6 +52,10 @@ class Loans:
             del self._kernel.lent[session_id][name]
             if not self._kernel.lent[session_id]:
                 del self._kernel.lent[session_id]
+        for session_id, servers in self._servers.items():
+            self._kernel.lent_servers[session_id].remove(servers)
+            if not self._kernel.lent_servers[session_id]:
+                del self._kernel.lent_servers[session_id]
 
     async def register(self, request: RegisterTool) -> None:
         kernel, session_id, name = self._kernel, request.session_id, request.name
@@ -65,6 +76,18 @@ class Loans:
         self._lent.add((session_id, name))
         kernel.lent.setdefault(session_id, {})[name] = Tool(spec, "tool", run, dict, True)
 
+    def register_servers(self, request: RegisterMcp, nursery: trio.Nursery) -> None:
+        """The servers are children of the connection's nursery, and so end with it."""
+        from ..location.mcp.servers import McpServers  # Most connections have none.
+
+        kernel, session_id = self._kernel, request.session_id
+        info = kernel.store.peek(lambda db: queries.state(db, session_id)).info
+        if session_id not in self._servers:
+            servers = McpServers(nursery, Path(info.location.directory), kernel.home.logs)
+            self._servers[session_id] = servers
+            kernel.lent_servers.setdefault(session_id, []).append(servers)
+        self._servers[session_id].configure(McpConfig(servers=request.servers))
+
     def settle(self, response: rpc.Response) -> None:
         """Take a client's answer. That of a call which was interrupted meanwhile is dropped."""
         if reply := self._open_calls.get(response.id):
@@ -78,6 +101,10 @@ class Loans:
         try:
             self._outbox.post(rpc.request_frame(id, "tool.call", call))
             return await reply.wait()
+        except trio.Cancelled:
+            with suppress(NotReading):  # That is for the connection to deal with.
+                self._outbox.post(rpc.cancel_frame(id))
+            raise
         finally:
             del self._open_calls[id]
 

@@ -61,6 +61,7 @@ class _Actor:
     ) -> None:
         jobs = Jobs(nursery, kernel.runtime.ids, StoredGroups(kernel.store), self._on_job_ended)
         files = SessionFiles(kernel.file_locks)
+        files.recall(journal.view.transcript)
         self.session = Session(kernel, journal, Asks(journal), jobs, files)
         if epoch := journal.view.epoch:
             self.session.visited = visited_in(epoch.snapshot)

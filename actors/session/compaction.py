@@ -29,7 +29,7 @@ class NothingToCompact(RunFailed):
 async def compact(
     session: Session, footing: Footing, reason: Literal["auto", "manual"], forced: bool
 ) -> None:
-    """Compact and start a new epoch, or raise RunFailed. A `forced` one gives up its tail if need be."""
+    """Compact and start a new epoch, or raise RunFailed. A `forced` one may give up its tail."""
     conversation, budget = await current_conversation(session, footing), footing.budget
     room = min(budget.threshold, budget.window) - conversation.prefix_tokens - budget.summary
     plan = compaction_plan.plan(conversation.entries, budget.tail, room)

@@ -97,7 +97,8 @@ def _lines(entry: Entry) -> Iterator[str]:
                 result = "\n".join(item.text for item in part.result if isinstance(item, Text))
                 arguments = codec.dumps(part.input).decode()
                 yield f"[Call] {part.name} {shorten(arguments, TOOL_TEXT_BYTES)}"
-                yield f"[{'Error' if part.is_error else 'Result'}] {shorten(result, TOOL_TEXT_BYTES)}"
+                label = "Error" if part.is_error else "Result"
+                yield f"[{label}] {shorten(result, TOOL_TEXT_BYTES)}"
             case Reasoning():
                 pass
 

@@ -68,11 +68,15 @@ async def find_footing(session: Session) -> Footing:
     policy = current_policy(session, setup, agent)
     may_delegate = len(session.journal.ancestors) < kernel.limits.subagent_depth
     subagents = [a for a in setup.agents.values() if a.mode != "primary" and not a.hidden]
+    lent = list(kernel.lent.get(session.id, {}).values())
+    for servers in tuple(kernel.lent_servers.get(session.id, ())):
+        await servers.settle()
+        lent += servers.tools
     tools = registry.offered(
         policy,
         setup.config,
         tuple((a.id, a.description or "") for a in subagents) if may_delegate else (),
-        (*kernel.tools, *setup.tools, *kernel.lent.get(session.id, {}).values()),
+        (*kernel.tools, *setup.tools, *lent),
     )
     budget = Budget.of(model.limit, setup.config.compaction)
     return Footing(setup, agent, policy, model, budget, tools)
@@ -92,6 +96,8 @@ def reconcile_context(session: Session, footing: Footing) -> None:
     elif update := context.update(_read_context(session, footing), epoch.snapshot):
         message_id = session.new_message_id()
         session.journal.record(e.ContextUpdated(message_id, update.text, dict(update.snapshot)))
+    assert session.view.epoch
+    session.visited = context.visited_in(session.view.epoch.snapshot)  # The rest had nothing.
 
 
 def start_epoch(session: Session, footing: Footing, imageless: bool = False) -> None:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from ...protocol.state import SessionState
 from ...protocol.values import Rule
 from ...store import queries, settings
-from ...tools.permissions.policy import Policy
+from ...tools.permissions.policy import AgentRules, Policy
 from ..location.setup import Agent, Setup
 
 if TYPE_CHECKING:
     from ..store import Store
 
-ASK_BEFORE_COMMANDS = Rule("bash", "*", "ask")
+ASK_BEFORE_COMMANDS = AgentRules(user=(Rule("*", "*", "allow"), Rule("bash", "*", "ask")))
 
 
 def policy_of(
@@ -26,5 +26,6 @@ def policy_of(
         above = store.peek(functools.partial(queries.state, session_id=state.info.parent_id))
         parent = policy_of(store, setup, setup.agent(above.info.agent), above)
         lifts = parent.lifts  # What the user has allowed a session covers its subagents.
-    lifts += (*state.rules, ASK_BEFORE_COMMANDS) if wary else state.rules
-    return Policy(setup.place, agent.rules, lifts, parent)
+    if wary:
+        parent = Policy(setup.place, ASK_BEFORE_COMMANDS, (), parent)
+    return Policy(setup.place, agent.rules, lifts + state.rules, parent)

@@ -136,3 +136,4 @@ class Slot:
             # The cut may reach back past a summary, to messages that are not in memory.
             store = session.kernel.store
             session.view.transcript = await store.read(lambda db: queries.window(db, session.id))
+            session.files.recall(session.view.transcript)

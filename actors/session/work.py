@@ -45,7 +45,7 @@ async def compact_now(session: Session) -> None:
 async def run_shell(command: str, session: Session) -> None:
     """Run the user's own command. No rules apply, but revert covers it."""
     kernel, journal = session.kernel, session.journal
-    setup = await kernel.locations.setup(session.view.state.info.location.directory)
+    setup = await kernel.locations.setup(session.view.state.info.location.directory, for_step=False)
     source = e.CallRef(session.new_message_id(), kernel.runtime.ids.new("tool"))
     so_far = ""
 

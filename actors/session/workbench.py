@@ -53,11 +53,13 @@ def watching_files(
     ) -> None:
         if changes or untracked:
             record_changes(session, source, changed, changes, contents, untracked)
-            session.files.changed_by_session(c.path for c in changes if not c.contested)
+            session.files.follow(changes)
 
     if not setup.config.snapshots:
         return contextlib.nullcontext()
-    return session.kernel.snapshots.watch(setup.place, session.root_id, record)
+    return session.kernel.snapshots.watch(
+        setup.place, session.root_id, record, lambda: session.jobs.busy
+    )
 
 
 @attrs.frozen

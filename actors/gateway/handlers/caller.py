@@ -34,7 +34,9 @@ class Caller:
         return Place.find(location.directory if location else os.getcwd(), self.kernel.home)
 
     async def setup(self, location: LocationRef | None) -> Setup:
-        return await self.kernel.locations.setup(str(self.place(location).directory))
+        return await self.kernel.locations.setup(
+            str(self.place(location).directory), for_step=False
+        )
 
 
 @attrs.frozen
