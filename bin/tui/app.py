@@ -50,6 +50,7 @@ class GreenroomApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.desk.spawn(self._begin(*self._asked_for))
+        self.desk.spawn(self.desk.reload_offer())
         self.desk.spawn(self.desk.watch_other_sessions())
 
     async def _begin(
@@ -62,7 +63,6 @@ class GreenroomApp(App[None], inherit_bindings=False):
                 await conversation.switch_model(model)
             if agent and agent != conversation.agent:
                 await conversation.switch_agent(agent)
-        await self.desk.reload_offer()
 
     def _handle_exception(self, error: Exception) -> None:
         # Textual would print a traceback with every local variable, and some of those hold keys.

@@ -12,7 +12,7 @@ from textual.worker import Worker
 from ...protocol import events as e
 from ...protocol import operations as ops
 from ...protocol import params as p
-from ...protocol.errors import SessionNotFoundError
+from ...protocol.errors import GreenroomError, SessionNotFoundError
 from ...protocol.ids import Ids, wall_clock_ms
 from ...protocol.values import Delivery, LocationRef, ModelRef, Prompt, Rule
 from .link import Link
@@ -21,7 +21,8 @@ from .view import Pending, View
 Spawn = Callable[[Coroutine[Any, Any, None]], Worker[None]]
 
 SUBAGENTS_FOLLOWED_MAX = 16
-OLDER_PAGE = 100
+OLDER_PAGE = 200
+REFOLLOW_S = 1
 ALLOW_WORK = (Rule("edit", "*", "allow"), Rule("bash", "*", "allow"))
 
 
@@ -93,7 +94,7 @@ class Conversation:
         view = await self._load(session_id)
         self.id, self.view = session_id, view
         if not self._closed:
-            self._followers[session_id] = self._spawn(self._follow(view))
+            self._followers[session_id] = self._spawn(self._follow(session_id, view))
         self._changed()
 
     def close(self) -> None:
@@ -109,7 +110,7 @@ class Conversation:
             self.subagents.pop(session_id, None)
         for session_id in wanted:
             if session_id not in self._followers:
-                self._followers[session_id] = self._spawn(self._follow_subagent(session_id))
+                self._followers[session_id] = self._spawn(self._follow(session_id))
 
     async def load_older(self) -> None:
         view = self.view
@@ -182,16 +183,28 @@ class Conversation:
             view.recall((await self._link.call(ops.HISTORY, recent)).data)
         return view
 
-    async def _follow(self, view: View) -> None:
-        try:
-            await self._link.follow(view.info.id, view.seq, partial(self._receive, view))
-        except SessionNotFoundError:  # It was deleted while the daemon was out of reach.
-            self._receive(view, e.Event("", view.info.id, wall_clock_ms(), e.SessionDeleted()))
+    async def _follow(self, session_id: str, view: View | None = None) -> None:
+        """The link rides out a lost connection. After any other error, start from a snapshot."""
+        while not (view and view.deleted):
+            try:
+                view = view or await self._load(session_id)
+                if session_id == self.id:
+                    self.view = view
+                else:
+                    self.subagents[session_id] = view
+                self._changed()
+                await self._link.follow(session_id, view.seq, partial(self._receive, view))
+            except SessionNotFoundError:  # It was deleted while the daemon was out of reach.
+                self._tell(session_id, e.SessionDeleted())
+                return
+            except GreenroomError as error:
+                self._tell(session_id, e.Notice(error.message))
+                view = None
+                await asyncio.sleep(REFOLLOW_S)
 
-    async def _follow_subagent(self, session_id: str) -> None:
-        view = self.subagents[session_id] = await self._load(session_id)
-        self._changed()
-        await self._follow(view)
+    def _tell(self, session_id: str, news: e.Body) -> None:
+        if view := self.view if session_id == self.id else self.subagents.get(session_id):
+            self._receive(view, e.Event("", session_id, wall_clock_ms(), news))
 
     def _receive(self, view: View, event: e.Event) -> None:
         view.apply(event)

@@ -6,6 +6,7 @@ is cancelled when the asyncio task that waits for it is.
 
 import asyncio
 import contextlib
+import contextvars
 import math
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
@@ -39,7 +40,7 @@ class Link:
 
     async def follow(self, session_id: str, after: int, deliver: Callable[[Event], None]) -> None:
         """Deliver a session's events on the caller's loop, until the session is deleted."""
-        loop, following = asyncio.get_running_loop(), True
+        loop, context, following = asyncio.get_running_loop(), contextvars.copy_context(), True
 
         def hand_over(event: Event, room: trio.Semaphore) -> None:
             if following:
@@ -51,7 +52,7 @@ class Link:
             async with self._client.follow(session_id, after, live=True) as events:
                 async for event in events:
                     await room.acquire()
-                    loop.call_soon_threadsafe(hand_over, event, room)
+                    loop.call_soon_threadsafe(hand_over, event, room, context=context)
 
         try:
             await self._in_trio(pump)

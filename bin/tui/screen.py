@@ -1,5 +1,6 @@
 """The main screen. It draws the desk, at most once a frame, and passes on what the user does."""
 
+import asyncio
 import os
 import time
 from functools import partial
@@ -61,10 +62,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         }
         self._asks = Vertical(id="asks")
         self._draft_set_aside = False
-        self._drawn_session = desk.conversation.id
-        self._frame_due = False
-        self._last_frame = self._last_ctrl_c = -float("inf")
-        desk.changed, desk.give_back = self.want_frame, self.editor.give_back
+        self._drawn_session, self._drawn_running = desk.conversation.id, False
+        self._stale = asyncio.Event()
+        self._last_ctrl_c = -float("inf")
+        desk.changed, desk.give_back = self._stale.set, self.editor.give_back
 
     def compose(self) -> ComposeResult:
         title, todos, activity, inbox, status = self._bars.values()
@@ -73,24 +74,26 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.set_interval(SPINNER_S, self._draw_activity)
-        self.want_frame()
+        self.run_worker(self._keep_drawing)
 
-    def want_frame(self) -> None:
+    async def _keep_drawing(self) -> None:
         """However many events come, they cost one redraw a frame."""
-        if not self._frame_due and self.is_running:
-            self._frame_due = True
-            wait_s = self._last_frame + FRAME_S - time.monotonic()
-            self.set_timer(max(wait_s, 0.001), self._draw)
+        while True:
+            self._stale.clear()
+            await self._draw()
+            await asyncio.sleep(FRAME_S)
+            await self._stale.wait()
 
     async def _draw(self) -> None:
-        self._frame_due, self._last_frame = False, time.monotonic()
         conversation = self.desk.conversation
         view, pending = conversation.view, conversation.pending()
         running = bool(view and view.activity)
         self.transcript.show(self._transcript_blocks())
         if conversation.id != self._drawn_session:
-            self._drawn_session = conversation.id
             self.transcript.to_end()
+        elif self._drawn_running and not running and not self.desk.app.app_focus:
+            self.desk.app.bell()
+        self._drawn_session, self._drawn_running = conversation.id, running
         await self._show_ask()
         directory = short_path(str(conversation.directory), Path.home())
         title, parent = (view.info.title, view.info.parent_id) if view else ("", None)
@@ -168,7 +171,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
         old = self.panel
         if ask == (old.ask if old else None):
             return
-        self.panel, self._draft_set_aside = ask and panel_for(ask, self.desk.conversation.id), False
+        self.panel = panel_for(ask, view.info) if ask and view else None
+        self._draft_set_aside = False
         if old:
             await old.remove()
         if self.panel:
@@ -255,7 +259,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_scroller_clicked(self, event: Scroller.Clicked) -> None:
         self.desk.layout.folds = self.desk.layout.folds.flip(event.fold)
-        self.want_frame()
+        self._stale.set()
 
     def on_text_selected(self) -> None:
         if text := self.get_selected_text():
@@ -285,7 +289,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
         (body if body and body.can_move(pages) and not returning else self.transcript).page(pages)
 
     def action_start(self) -> None:
-        self.transcript.to_start()
+        async def load_all() -> None:
+            conversation = self.desk.conversation
+            while conversation.view and conversation.view.older:
+                await conversation.load_older()
+            self.transcript.show(self._transcript_blocks())
+            self.transcript.to_start()
+
+        self.desk.spawn(load_all())
 
     def action_end(self) -> None:
         self.transcript.to_end()

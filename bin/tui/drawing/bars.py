@@ -75,7 +75,7 @@ def inbox_blocks(pending: Sequence[Pending], running: bool) -> list[Block]:
         label = ("↳ steer  ", "accent") if item.delivery == "steer" else ("≡ queue  ", "info")
         text = (headline(item.prompt.text, 300), "")
         blocks.append(line(item.id, (label, text), ((when, "muted"),)))
-    if blocks:
+    if any(item.admitted for item in pending):
         more = f"{len(pending) - len(blocks)} more · " * (len(pending) > len(blocks))
         keys = "↑ edit · ctrl+q withdraw or edit any" + " · enter sends them" * (not running)
         blocks.append(line("keys", ((f"{'':9}{more}{keys}", "muted"),)))

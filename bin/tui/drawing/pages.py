@@ -133,7 +133,7 @@ def _files_heading(revert: RevertState) -> Block:
     return say("files", f"It changes {files}:" if revert.files else "It changes no file.", "bold")
 
 
-def permission_blocks(ask: PermissionAsked) -> list[Block]:
+def permission_blocks(ask: PermissionAsked, directory: str) -> list[Block]:
     """Show all that is asked for. Nothing is shortened."""
     details = dict(ask.metadata or {})
     command, diff = details.pop("command", None), details.pop("diff", None)
@@ -143,7 +143,7 @@ def permission_blocks(ask: PermissionAsked) -> list[Block]:
     if command is None or ask.action != "bash":
         blocks += text_blocks("resources", "\n".join(ask.resources), plain, "bold")
     for name, value in details.items():
-        if value not in ask.resources and value is not None:
+        if value not in (*ask.resources, None) and (name, value) != ("workdir", directory):
             text = value if isinstance(value, str) else codec.dumps(value).decode()
             blocks += text_blocks(f"detail.{name}", f"{name}: {text}", plain, "muted")
     if diff:

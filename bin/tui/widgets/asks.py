@@ -15,6 +15,7 @@ from textual.widgets import OptionList
 
 from ....protocol import params as p
 from ....protocol.events import Ask, PermissionAsked, QuestionAsked
+from ....protocol.values import SessionInfo
 from ..drawing.blocks import Block, plain, text_blocks
 from ..drawing.pages import permission_blocks
 from .dialogs import literal
@@ -53,12 +54,13 @@ class AskPanel(Vertical):
     class Changed(Message):
         """`wants_words` has been turned on or off."""
 
-    def __init__(self, ask: Ask, from_subagent: bool) -> None:
+    def __init__(self, ask: Ask, session: SessionInfo) -> None:
         super().__init__()
         self.ask = ask
         self.body = Scroller()
         self.wants_words = False
-        self._prefix = "Subagent: " * from_subagent
+        self._directory = session.location.directory
+        self._prefix = "Subagent: " * (ask.session_id != session.id)
         self._options = OptionList()
         self._options.can_focus = False
         self._keys: Sequence[str] = ()
@@ -129,7 +131,7 @@ class PermissionPanel(AskPanel):
     ask: PermissionAsked
 
     def on_mount(self) -> None:
-        ask, body = self.ask, permission_blocks(self.ask)
+        ask, body = self.ask, permission_blocks(self.ask, self._directory)
         options = [("1", literal("Yes, once"))]
         if saved := ", ".join(ask.save):
             if len(saved) > SAVE_LABEL_MAX or "\n" in saved:
@@ -161,8 +163,8 @@ class QuestionPanel(AskPanel):
     WORDS_WANTED = "Your own answer"
     ask: QuestionAsked
 
-    def __init__(self, ask: Ask, from_subagent: bool) -> None:
-        super().__init__(ask, from_subagent)
+    def __init__(self, ask: Ask, session: SessionInfo) -> None:
+        super().__init__(ask, session)
         self._answers: list[tuple[str, ...]] = []
         self._ticked: list[str] = []
 
@@ -223,6 +225,6 @@ class QuestionPanel(AskPanel):
         self.present(question.header + place, body, options, at)
 
 
-def panel_for(ask: Ask, session_id: str) -> AskPanel:
+def panel_for(ask: Ask, session: SessionInfo) -> AskPanel:
     kind = PermissionPanel if isinstance(ask, PermissionAsked) else QuestionPanel
-    return kind(ask, from_subagent=ask.session_id != session_id)
+    return kind(ask, session)
