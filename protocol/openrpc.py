@@ -53,9 +53,8 @@ class _Shapes:
         """Describe a class that clients send. They may leave out any field with a default."""
         schema = record_schema(shape, lambda inner: self._refer(inner, self.accepted))
         for field in attrs.fields(shape):
-            if field.default not in (None, attrs.NOTHING):
-                key = codec.wire_name(shape, field.name)
-                schema["properties"][key]["default"] = codec.loads(codec.dumps(field.default))
+            if isinstance(field.default, str | int):  # The others are all empty.
+                schema["properties"][codec.wire_name(shape, field.name)]["default"] = field.default
         return schema | _description(shape)
 
     def written(self, shape: Any) -> JsonObject:
