@@ -23,11 +23,16 @@ OnUnknown = Callable[[KeyPath, object, Sequence[str]], None]
 _KINDS: dict[object, str] = {
     str: "a string",
     int: "a whole number",
-    float: "a number",
+    float: "a decimal number",
     bool: "true or false",
     list: "an array",
     dict: "an object",
 }
+_ACTIONS = (
+    *("read", "edit", "glob", "grep", "bash", "job", "external_directory", "webfetch"),
+    *("websearch", "question", "todowrite", "skill", "task", "tool"),
+)
+_OTHER_NAMES = {"write": "edit", "patch": "edit", "apply_patch": "edit", "shell": "bash"}
 _NUMBER_MAX = 1 << 53
 _COUNT_RANGE = (1, _NUMBER_MAX)
 _RANGES = {
@@ -133,6 +138,10 @@ def _fault_in(record: object) -> tuple[str, str] | None:
                 return "model", "write it as provider/model"
         case Rule() if not (record.action and record.resource):
             return "resource" if record.action else "action", 'is empty; write "*" for all'
+        case Rule(effect="ask" | "deny") if meant := _action_meant(record.action):
+            return "action", f'would match nothing; did you mean "{meant}"?'
+        case Rule(effect="ask" | "deny") if record.resource != record.resource.strip():
+            return "resource", "has a stray space at its start or end"
         case config.LocalMcpServer(command=()):
             return "command", "needs at least the program to run"
         case (
@@ -156,3 +165,14 @@ def _fault_in(record: object) -> tuple[str, str] | None:
         case _:
             pass
     return None
+
+
+def _action_meant(action: str) -> str | None:
+    """Return the built-in action that this is a slip for. A slip would leave it unrestricted."""
+    name = action.strip().lower()
+    if action in _ACTIONS or "*" in action or "?" in action:
+        return None
+    if name in _ACTIONS or name in _OTHER_NAMES:
+        return _OTHER_NAMES.get(name, name)
+    # Every MCP tool has an underscore, and `web_search` could be one.
+    return None if "_" in name else nearest_key(name, _ACTIONS, cutoff=0.8)

@@ -11,6 +11,7 @@ from greenroom.actors.location.actor import Locations
 from greenroom.actors.runtime import Runtime
 from greenroom.protocol.errors import SetupError
 from greenroom.protocol.home import Home
+from greenroom.protocol.model import Text, ToolUse, UserTurn
 from greenroom.tools.permissions.policy import Access, Policy
 
 
@@ -96,3 +97,23 @@ async def open_site(home, project, runtime=None):
         yield Site(home, project, locations, digests)
         nursery.cancel_scope.cancel()
     assert not crashes
+
+
+def system_of(request):
+    return "\n\n".join(request.system)
+
+
+def tools_of(request):
+    return [spec.name for spec in request.tools]
+
+
+def told(request):
+    """Return each text on the user's side of a model request."""
+    turns = (turn for turn in request.messages if isinstance(turn, UserTurn))
+    return [part.text for turn in turns for part in turn.parts if isinstance(part, Text)]
+
+
+def results_of(request):
+    """Return the text of each tool result in a model request."""
+    parts = (part for turn in request.messages for part in turn.parts)
+    return [part.result[0].text for part in parts if isinstance(part, ToolUse)]

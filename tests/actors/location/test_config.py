@@ -114,6 +114,20 @@ async def test_an_error_names_the_file_the_line_and_the_cause(site, text, error)
     assert (await site.error()).startswith(f"greenroom.json{error}")
 
 
+@pytest.mark.parametrize(
+    ("action", "meant"),
+    [("Bash", "bash"), (" read", "read"), ("write", "edit"), ("edits", "edit"), ("shell", "bash")],
+)
+async def test_a_deny_that_would_match_nothing_is_refused(site, action, meant):
+    site.config(permissions=[rule(action, "*", "deny")])
+    assert (await site.error()).endswith(f'would match nothing; did you mean "{meant}"?')
+
+
+async def test_a_rule_may_name_any_other_action(site):
+    site.config(permissions=[rule(name, "*", "deny") for name in ("web_search", "db_*", "lsp")])
+    assert await site.judge("web_search", "*") == "deny"
+
+
 async def test_an_error_never_quotes_a_value(site):
     site.config(providers={"p": {"request": {"headers": {"x-key": "hunter2\n"}}}})
     assert "hunter2" not in await site.error()
