@@ -1,6 +1,7 @@
 """The `bash` and `job` tools, and the user's own commands."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -8,7 +9,7 @@ import trio
 
 from ...protocol.codec import JsonObject
 from ...protocol.config import Config
-from ...protocol.errors import NotFoundError, SetupError
+from ...protocol.errors import NotFoundError
 from ..contract import Call, Result, ToolError, described, tool
 from ..output import OutputLimits
 from ..permissions.paths import folder_accesses
@@ -83,21 +84,25 @@ async def run_for_user(
     on_progress: Callable[[str], None],
 ) -> str:
     """Run the user's own command, under no rules and until it ends or is cancelled."""
-    try:
-        launch = Launch(command, find_shell(config.shell, env), place.directory, env)
-        return (await _run(launch, None, output, jobs, on_progress)).text
-    except ToolError as error:
-        raise SetupError(str(error)) from None
+    launch = _launch(command, place.directory, config, env)
+    return (await _run(launch, None, output, jobs, on_progress)).text
 
 
 def _prepare(input: BashInput, call: Call) -> tuple[Launch, list[Access]]:
     from .accesses import accesses_of  # The parser is loaded on first need, off the event loop.
 
     folder, going_there = folder_accesses(call.place, input.workdir or ".")
-    launch = Launch(input.command, find_shell(call.config.shell, call.env), folder, call.env)
+    launch = _launch(input.command, folder, call.config, call.env)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder} to run in. Create it, or change workdir.")
     return launch, [*going_there, *accesses_of(launch, call.policy)]
+
+
+def _launch(command: str, folder: Path, config: Config, env: Mapping[str, str]) -> Launch:
+    # Providers' keys never reach a tool. This one does, but it is for `websearch` alone.
+    search_key = config.websearch and (config.websearch.env or "EXA_API_KEY")
+    env = {name: env[name] for name in env if name != search_key or name in config.pass_env}
+    return Launch(command, find_shell(config.shell, env), folder, env)
 
 
 async def _in_background(launch: Launch, limits: OutputLimits, jobs: Jobs) -> Result:
@@ -116,7 +121,7 @@ async def _run(
 ) -> Result:
     """Run a command until its shell ends. Whatever outlives that becomes a job."""
     running = await Running.start(launch, limits, jobs.ledger)
-    capture, job_id, lingers = running.capture, None, False
+    capture, job_id, lingers, has_result = running.capture, None, False, False
     try:
         async with running.reading() as nursery:
             nursery.start_soon(_report, capture, on_progress, name="progress")
@@ -126,9 +131,12 @@ async def _run(
         if lingers and not jobs.full:
             await capture.save(even_if_short=True)
             job_id = jobs.adopt(running).id
+        has_result = True
     finally:
         if job_id is None:
             await running.close()
+        if not has_result and capture.total_bytes:
+            on_progress(capture.recent)  # This is all that an interrupted command leaves to show.
 
     truncated = not capture.fits
     structured: JsonObject = {"exit": running.exit, "truncated": truncated}

@@ -1,5 +1,9 @@
 """What the rules make of a whole command line."""
 
+import json
+import re
+from pathlib import Path
+
 import attrs
 import pytest
 
@@ -135,3 +139,12 @@ def test_always_covers_the_same_line_and_no_more_than_its_prefixes(project):
 
 def test_always_saves_nothing_for_a_line_that_is_not_understood(project):
     assert project.accesses("LD_PRELOAD=a.so ls")[0].save == ()
+
+
+def test_the_manuals_examples_get_the_results_that_it_gives(project):
+    page = (Path(__file__).parents[3] / "docs" / "permissions.md").read_text()
+    config = json.loads(re.search(r"```json(.*?)```", page, re.DOTALL)[1])
+    rules = [tuple(rule.values()) for rule in config["permissions"]]
+    examples = dict(re.findall(r"^\| `(.*?)` \| (allow|ask|deny) \|", page, re.MULTILINE))
+    assert examples
+    assert {line: project.judge(line, *rules) for line in examples} == examples

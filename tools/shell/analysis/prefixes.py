@@ -47,7 +47,8 @@ def _interprets(program: Word) -> bool:
 
 def _prefix_length(words: Sequence[Word]) -> int:
     name = program_name(words[0])
-    second, third, *_ = (*(word.value or "" for word in words[1:3]), "", "")
+    values: list[str] = [word.value or "" for word in words[1:3]]
+    second, third, *_ = [*values, "", ""]
     if name in _ANY_ARGUMENTS:
         return 1
     if name in _SCRIPT_RUNNERS and second == "run" and re.fullmatch(r"\w[\w:.-]*", third):
@@ -55,8 +56,10 @@ def _prefix_length(words: Sequence[Word]) -> int:
     if name in _WITH_SUBCOMMANDS and second in _SAFE_SUBCOMMANDS:
         return 2
     if (name in ("uv", "poetry") and second == "run") or (_interprets(words[0]) and second == "-m"):
+        if third == "unittest":
+            return 3
         inner = _prefix_length(words[2:]) if third else 0
-        return 2 + inner if inner else 3 if third == "unittest" else 0
+        return 2 + inner if inner else 0
     if name == "npx" and second:
         inner = _prefix_length(words[1:])
         return 1 + inner if inner else 0
