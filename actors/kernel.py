@@ -66,7 +66,7 @@ class Kernel:
     stop_wanted: trio.Event = attrs.Factory(trio.Event)
     lent: dict[str, dict[str, Tool]] = attrs.Factory(dict[str, dict[str, Tool]])
     """The tools that connections have lent, by session and name."""
-    lent_servers: dict[str, list["McpServers"]] = attrs.Factory(lambda: {})
+    lent_servers: dict[str, list["McpServers"]] = attrs.Factory(dict)
     """The MCP servers that connections run for a session, such as an editor's."""
     admitting: set[str] = attrs.Factory(set[str])
     """The ids of prompts that are on their way to the disk."""

@@ -8,7 +8,7 @@ import attrs
 from ..protocol import events as e
 from ..protocol.events import Event
 from . import queries
-from .database import Connection
+from .sqlite import Connection
 
 B = TypeVar("B", bound=e.Body)
 

@@ -10,12 +10,11 @@ import apsw
 
 from ..protocol.errors import StorageError
 from .schema import APPLICATION_ID, MIGRATIONS
+from .sqlite import Connection, connect
 
 T = TypeVar("T")
-Connection = apsw.Connection
 Work = Callable[[Connection], T]
 
-BUSY_TIMEOUT_MS = 5_000  # Only another program, such as a backup, can hold a lock.
 WAL_KEPT_BYTES = 16 << 20
 
 
@@ -97,13 +96,6 @@ class Database:
             writer.close(force=True)
             raise
         return writer
-
-
-def connect(path: Path, vfs: str | None = None, *, writing: bool = False) -> Connection:
-    connection = Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE, vfs=vfs)
-    connection.set_busy_timeout(BUSY_TIMEOUT_MS)
-    connection.pragma("query_only", not writing)
-    return connection
 
 
 def schema_version(db: Connection, path: Path) -> int:

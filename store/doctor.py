@@ -4,6 +4,8 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from ..protocol import events as e
 from ..protocol.errors import StorageError
 from ..protocol.events import Event
@@ -60,12 +62,12 @@ def rebuild(database: Path) -> None:
 
 
 def _damage(db: Connection) -> list[str]:
-    rows: Any = db.execute("PRAGMA quick_check(5)")
+    rows = db.execute("PRAGMA quick_check(5)")
     return [f"The database is damaged: {line}." for (line,) in rows.fetchall() if line != "ok"]
 
 
 def _sessions(db: Connection) -> list[tuple[str, int]]:
-    rows: Any = db.execute("SELECT session_id, seq FROM event_sequence ORDER BY alive")
+    rows = db.execute("SELECT session_id, seq FROM event_sequence ORDER BY alive")
     return rows.fetchall()
 
 
@@ -85,7 +87,14 @@ def _replay(db: Connection, session_id: str, head: int) -> log.Changes:
     return changes
 
 
-def _rows(db: Connection, table: str, session_id: str) -> set[tuple[Any, ...]]:
+def _rows(db: Connection, table: str, session_id: str) -> dict[object, list[object]]:
+    """Return rows by id, with their JSON decoded, since 0 and 0.0 are the same cost."""
     rows = db.execute(f"SELECT * FROM {table} WHERE {PROJECTIONS[table]} = ?", (session_id,))
-    # A message's number only links it to the search index.
-    return {row[1:] if table == "session_message" else row for row in rows}
+    start = 1 if table == "session_message" else 0  # Its number only links it to the search index.
+    return {row[start]: [_decoded(value) for value in row[start:]] for row in rows}
+
+
+def _decoded(value: object) -> object:
+    with contextlib.suppress(orjson.JSONDecodeError):
+        return orjson.loads(value) if isinstance(value, bytes) else value
+    return value

@@ -14,8 +14,8 @@ from ..protocol.results import Cursor, Page, SearchHit, Snapshot
 from ..protocol.state import SessionState
 from ..protocol.values import SessionInfo
 from . import queries
-from .database import Connection
 from .log import searchable_text
+from .sqlite import Connection
 
 T = TypeVar("T")
 SNIPPET_BEFORE, SNIPPET_LENGTH = 40, 160
@@ -72,7 +72,7 @@ def sessions(db: Connection, request: params.ListSessions) -> Page[SessionInfo]:
     if cursor:
         where.append(f"({listing.by}, id) {beyond} (?, ?)")
         bindings += cursor.time, cursor.id
-    rows: list[Any] = db.execute(
+    rows = db.execute(
         f"""SELECT {listing.by}, id, json FROM session WHERE {" AND ".join(where)}
         ORDER BY {listing.by} {direction}, id {direction} LIMIT ?""",
         (*bindings, request.limit),
@@ -142,7 +142,7 @@ def search(db: Connection, request: params.SearchSessions) -> tuple[SearchHit, .
         return ()
     # Quoted, so that nothing in the query is taken for FTS5 syntax.
     match = " ".join('"' + term.replace('"', '""') + '"' for term in terms) + "*"
-    found: Any = db.execute(
+    found = db.execute(
         """SELECT session.id, m.id FROM message_search
         CROSS JOIN session_message AS m ON m.number = message_search.rowid
         CROSS JOIN session ON session.id = m.session_id

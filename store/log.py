@@ -11,8 +11,8 @@ from ..protocol.errors import StorageError
 from ..protocol.events import Event
 from ..protocol.messages import Message
 from ..protocol.state import SessionState, SessionView
-from .database import Connection
 from .schema import PROJECTIONS
+from .sqlite import Connection
 
 
 class OutOfSequence(StorageError):

@@ -13,7 +13,7 @@ from ..protocol.fold import Transcript
 from ..protocol.messages import AssistantMessage, CompactionMessage, Message
 from ..protocol.state import SessionState, SessionView
 from ..protocol.values import Admitted
-from .database import Connection
+from .sqlite import Connection
 
 T = TypeVar("T")
 PAGE_BYTES = 4 << 20  # A page ends early past this size, so that no reply needs much memory.
@@ -197,12 +197,12 @@ def waiting(db: Connection) -> set[str]:
 
 
 def asking(db: Connection) -> list[str]:
-    rows: Any = db.execute("SELECT DISTINCT session_id FROM session_ask")
+    rows = db.execute("SELECT DISTINCT session_id FROM session_ask")
     return [session_id for (session_id,) in rows]
 
 
 def running(db: Connection) -> list[str]:
-    rows: Any = db.execute("SELECT session_id FROM event_sequence WHERE owner_id IS NOT NULL")
+    rows = db.execute("SELECT session_id FROM event_sequence WHERE owner_id IS NOT NULL")
     return [session_id for (session_id,) in rows]
 
 
@@ -214,7 +214,7 @@ def ancestors(db: Connection, session_id: str) -> tuple[str, ...]:
 
 def family(db: Connection, session_id: str) -> list[str]:
     """Return a session and all the subagents beneath it, parents first."""
-    children: Any = db.execute("SELECT id FROM session WHERE parent_id = ?", (session_id,))
+    children = db.execute("SELECT id FROM session WHERE parent_id = ?", (session_id,))
     return [session_id, *(id for (child,) in children.fetchall() for id in family(db, child))]
 
 

@@ -1,16 +1,15 @@
 """What is kept beside the log: saved rules, trust, and the process groups that are alive."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import attrs
 
 from ..protocol.values import SavedRule
-from .database import Connection
+from .sqlite import Connection
 
 
 def saved_rules(db: Connection, project_id: str) -> tuple[SavedRule, ...]:
-    rows: Any = db.execute("SELECT * FROM saved_rule WHERE project_id = ?", (project_id,))
+    rows = db.execute("SELECT * FROM saved_rule WHERE project_id = ?", (project_id,))
     return tuple(SavedRule(*row) for row in rows)
 
 
@@ -23,7 +22,7 @@ def remove_rule(db: Connection, rule_id: str) -> None:
 
 
 def trusted_digests(db: Connection, project_id: str) -> set[str]:
-    rows: Any = db.execute("SELECT digest FROM trust WHERE project_id = ?", (project_id,))
+    rows = db.execute("SELECT digest FROM trust WHERE project_id = ?", (project_id,))
     return {digest for (digest,) in rows}
 
 
@@ -36,7 +35,7 @@ def set_trust(db: Connection, project_id: str, digest: str | None) -> None:
 
 
 def process_groups(db: Connection) -> list[tuple[int, float]]:
-    rows: Any = db.execute("SELECT pgid, started FROM process_group")
+    rows = db.execute("SELECT pgid, started FROM process_group")
     return rows.fetchall()
 
 

@@ -44,8 +44,8 @@ async def todowrite(input: Todos, call: Call) -> Result:
 @attrs.frozen
 class Task:
     agent: str
-    description: str = described("A few words")
     prompt: str
+    description: str = described("A few words")
     task_id: str | None = described("To continue an earlier task", None)
 
 

@@ -10,7 +10,7 @@ from ...protocol.ids import Ids
 from ...protocol.state import SessionView
 from ...protocol.values import LocationRef, SessionInfo, SessionTime
 from ...store import queries
-from ...store.database import Connection
+from ...store.sqlite import Connection
 from ...tools.place import Place
 from ..runtime import Runtime
 from ..store import Store

@@ -10,7 +10,7 @@ from ...protocol.ids import content_hash
 from ...protocol.messages import Message
 from ...protocol.model import Model, ToolSpec
 from ...store import queries
-from ...store.database import Connection
+from ...store.sqlite import Connection
 from ...tools import registry
 from ...tools.contract import Tool
 from ...tools.permissions.policy import Policy

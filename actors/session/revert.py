@@ -16,7 +16,7 @@ from ...protocol.errors import ConflictError
 from ...protocol.params import StageRevert
 from ...protocol.values import FileChange, FileDiff, RevertConflict, RevertState, SessionInfo
 from ...store import changes, queries
-from ...store.database import Connection
+from ...store.sqlite import Connection
 from ...tools.snapshots.diffs import describe, net_changes
 from ...tools.snapshots.plan import Contents, histories
 from ...tools.snapshots.restore import Draft, carry_out

@@ -11,7 +11,7 @@ from ....protocol.events import Event
 from ....protocol.messages import Message
 from ....protocol.results import Data, FileBytes, HistoryPage, Page, Snapshot
 from ....store import listings, queries
-from ....store.database import Connection
+from ....store.sqlite import Connection
 from .caller import Caller, handles
 
 # The casts let stored JSON stand for what it encodes, so that it goes out without being decoded.
