@@ -1,4 +1,4 @@
-"""The Node client and the HTML page under docs/examples, against a real daemon."""
+"""The examples for curl, Node and a browser, against a real daemon."""
 
 import contextlib
 import functools
@@ -6,6 +6,7 @@ import http.server
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -22,6 +23,7 @@ from greenroom.actors.providers.scripted import Use
 from greenroom.protocol import events as e
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+HTTP_PAGE = (EXAMPLES.parent / "http.md").read_text(encoding="utf-8")
 NODE = shutil.which("node")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 CHROMIUM_FLAGS = (
@@ -29,6 +31,9 @@ CHROMIUM_FLAGS = (
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *(["--no-sandbox"] if os.geteuid() == 0 else []),  # As root it will not start otherwise.
 )
+KEEP_THE_SOCKET = """
+WebSocket = class extends WebSocket { constructor(...given) { window.latest = super(...given) } }
+"""
 
 
 @pytest.fixture
@@ -46,6 +51,15 @@ def origin(home):
 async def daemon(home, model, origin):
     async with open_daemon(home, port=0, http_port=0, models=model) as daemon:
         yield daemon
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ("curl", "jq"))), reason="It needs curl and jq")
+async def test_the_curl_session_prints_an_answer(daemon, home, project, model):
+    model.script.append("It is empty.")
+    [script] = re.findall(r"```sh\n(.+?)```", HTTP_PAGE, re.DOTALL)
+    env = {"PATH": os.environ["PATH"], "SERVER": str(home.server_file)}
+    done = await trio.run_process(["bash", "-c", script], cwd=project, env=env, capture_stdout=True)
+    assert done.stdout == b"completed\nIt is empty.\n"
 
 
 @pytest.mark.skipif(not NODE, reason="Node.js is not installed")
@@ -130,10 +144,13 @@ async def test_the_page_follows_and_steers_a_session(
     await session.send("second")
 
     async with open_page(f"{origin}/follow.html", tmp_path / "profile") as page:
+        await page.run(KEEP_THE_SOCKET)
         await page.press("Follow", url=info.url, token=info.token)
         await page.shows("Half")
+        await page.run("latest.close()")
         await page.press("Steer", text="third")
         await page.shows("third")
+        assert await page.run("document.body.innerText.split('Half').length") == 2
         gate.set()
         await page.shows("Allow bash: touch made?")
         await page.press("once")
