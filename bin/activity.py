@@ -4,6 +4,7 @@ import sys
 from collections.abc import Generator
 from contextlib import contextmanager
 
+from ..actors.client.asks import UNATTENDED
 from ..actors.client.turn import Unseen
 from ..protocol import codec
 from ..protocol import events as e
@@ -44,6 +45,8 @@ def aside(body: e.Body) -> str | None:
             return "Summarising the history, to fit the model's window."
         case e.CompactionFailed(error=error):
             return f"The summary failed: {error.message}"
+        case e.ActorCrashed(error=error, parked=False):
+            return f"The session is being restarted after a fault: {error.message}"
         case e.RunEnded("crashed"):
             return "The run was cut off by a crash."
         case _:
@@ -61,7 +64,6 @@ class Narrator:
         self._answer, self._activity = answer, activity
         self._prompt_id: str | None = None
         self._began = False
-        self._expected_next = False  # Whether this prompt woke the session, as far as is known.
         self._calls: dict[str, str] = {}
         self._unseen = Unseen()
         self._mid_line = False
@@ -82,10 +84,6 @@ class Narrator:
                     self.note(warning, "yellow")
                 if self._activity:
                     self._show_activity(body)
-            case e.RunStarted():
-                self._expected_next = True
-            case e.Synced() if self._activity and not self._expected_next:
-                self.note("Queued behind the session's current work.")
             case e.Prompted(prompt=prompt) if self._activity:
                 self.note(f"An earlier prompt goes first: {headline(prompt.text)}")
             case _:
@@ -128,6 +126,8 @@ class Narrator:
                 self.note(f"→ {describe_call(tool, input)}")
             case e.ToolSuccess(_, call_id):
                 self._calls.pop(call_id, None)
+            case e.ToolFailed(_, call_id, error) if error.message.endswith(UNATTENDED.message):
+                self._calls.pop(call_id, None)  # The refusal has had its line.
             case e.ToolFailed(_, call_id, error):
                 tool = self._calls.pop(call_id, "call")
                 self.note(f"✗ {tool}: {headline(error.message, _LINE_WIDTH)}", "red")

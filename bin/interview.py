@@ -11,6 +11,7 @@ import trio
 from ..actors.client.asks import Decision, Refusal
 from ..protocol import codec
 from ..protocol.events import PermissionAsked, QuestionAsked
+from ..protocol.text import headline
 from ..protocol.values import Question
 from .activity import Narrator
 from .output import DIM, print_patch, say
@@ -33,7 +34,7 @@ class Interviewer:
             _show_request(ask)
             choices = "[y]es, [a]lways, [n]o" if ask.save else "[y]es, [n]o"
             while True:
-                line = await _read_line(f"{choices}, or tell the model what to do instead: ")
+                line = await read_line(f"{choices}, or tell the model what to do instead: ")
                 if decision := decision_of(line, can_save=bool(ask.save)):
                     return decision
 
@@ -76,6 +77,10 @@ def particulars(ask: PermissionAsked) -> tuple[list[str], str | None]:
     return lines, diff if isinstance(diff, str) else None
 
 
+def gist(ask: PermissionAsked) -> str:
+    return headline(" ".join((ask.action, *particulars(ask)[0][:1])), 160)
+
+
 def _show_request(ask: PermissionAsked) -> None:
     lines, diff = particulars(ask)
     say(f"Allow {ask.action}?", "yellow", err=True)
@@ -94,7 +99,7 @@ async def _put(question: Question) -> list[str]:
     for number, option in enumerate(question.options, 1):
         _quote(f"{number}. {option.label}{option.description and f': {option.description}'}")
     wanted = "Numbers" if question.multiple else "A number"
-    return choices_of(await _read_line(f"{wanted}, or your own answer: ") or "", question)
+    return choices_of(await read_line(f"{wanted}, or your own answer: ") or "", question)
 
 
 def _quote(text: str) -> None:
@@ -102,7 +107,7 @@ def _quote(text: str) -> None:
         say(_MARGIN + line, err=True)
 
 
-async def _read_line(prompt: str) -> str | None:
+async def read_line(prompt: str) -> str | None:
     terminal = sys.stdin.fileno()
     # What was typed before the question appeared is no answer to it.
     termios.tcflush(terminal, termios.TCIFLUSH)

@@ -65,6 +65,17 @@ class _LazyGroup(click.Group):
         module = importlib.import_module(f".commands.{_MODULES[cmd_name]}", __package__)
         return getattr(module, cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            import difflib
+
+            near = difflib.get_close_matches(args[0], _MODULES, 1)
+            hint = f"Did you mean {near[0]!r}?" if near else "A prompt goes after `run`."
+            ctx.fail(f"There is no command {args[0]!r}. {hint}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
         for heading, rows in _SECTIONS.items():
@@ -130,7 +141,7 @@ def _explain(error: Exception) -> str:
 
 
 def _complain(message: str, status: int) -> int:
-    click.echo(f"greenroom: {printable(message)}", err=True)
+    click.echo(f"greenroom: {printable(' '.join(message.split()))}", err=True)
     return status
 
 

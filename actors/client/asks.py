@@ -53,14 +53,6 @@ class Responder:
         elif isinstance(body, e.Answer) and (settled := self._open.pop(body.request_id, None)):
             settled[1].cancel()
 
-    async def adopt_open_asks(self, session_id: str) -> None:
-        """Take on asks that are older than what we follow, and would block it for ever."""
-        session = p.InSession(session_id)
-        permissions = await self.client.call(ops.PERMISSIONS, session)
-        questions = await self.client.call(ops.QUESTIONS, session)
-        for ask in (*permissions.data, *questions.data):
-            self.observe(ask)
-
     async def run(self) -> None:
         while True:
             while self._open:

@@ -18,7 +18,7 @@ from ...protocol.values import Admitted, Attachment, Delivery, ErrorInfo, Prompt
 from .asks import Permissions, Questions, Responder
 from .errors import RunError
 from .stream import EventStream
-from .turn import OnEvent, see_through
+from .turn import OnEvent, watch
 
 if TYPE_CHECKING:
     from ...tools.function import FunctionTool
@@ -115,9 +115,9 @@ class Session:
         the run going.
         """
         wanted = schema if schema is None or isinstance(schema, dict) else schema_of(schema)
-        receipt = await self.send(text, "queue", files=files, schema=wanted)
-        responder = Responder(self.client, permissions, questions)
-        answer = await see_through(receipt, responder, on_event)
+        async with watch(self.id, Responder(self.client, permissions, questions)) as watched:
+            receipt = await self.send(text, "queue", files=files, schema=wanted)
+            answer = await watched.see_through(receipt, on_event)
         return answer if schema is None else decode_answer(answer, schema)
 
 

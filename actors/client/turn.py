@@ -1,8 +1,9 @@
 """Following one prompt from the inbox to its answer."""
 
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, cast
 
 import attrs
 import trio
@@ -11,10 +12,12 @@ from ...protocol import events as e
 from ...protocol import operations as ops
 from ...protocol.errors import ConflictError, MessageNotFoundError
 from ...protocol.events import Event
-from ...protocol.params import History, OneMessage
+from ...protocol.params import History, InSession, OneMessage
+from ...protocol.results import Data
 from ...protocol.values import Admitted, ErrorInfo
 from .asks import Responder
 from .errors import RunError
+from .stream import EventStream
 from .ungrouped import ungrouped
 
 if TYPE_CHECKING:
@@ -78,42 +81,72 @@ async def call_off(client: "Client", receipt: Admitted) -> None:
         await client.session(receipt.session_id).interrupt()
 
 
-async def see_through(
-    receipt: Admitted, responder: Responder, on_event: OnEvent | None = None
-) -> str:
-    """Return the final answer to a prompt, or raise RunError. Cancelling leaves the run going."""
-    with ungrouped():
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(responder.run)
-            answer = await _follow(receipt, responder, on_event)
-            nursery.cancel_scope.cancel()
-    return answer
+@attrs.frozen
+class _Standing:
+    """The little of a snapshot that a watch needs."""
+
+    seq: int
+    running: bool
+    permissions: tuple[e.PermissionAsked, ...]
+    questions: tuple[e.QuestionAsked, ...]
 
 
-async def _follow(receipt: Admitted, responder: Responder, on_event: OnEvent | None) -> str:
-    client, turn = responder.client, Turn(receipt.id)
-    async with client.follow(receipt.session_id, receipt.admitted_seq - 1, live=True) as events:
-        async for event in events:
+@attrs.frozen
+class Watch:
+    """A session, followed from before a prompt is sent: notices are in no log to replay."""
+
+    was_busy: bool
+    _events: EventStream
+    _responder: Responder
+
+    async def see_through(self, receipt: Admitted, on_event: OnEvent | None = None) -> str:
+        """Return the prompt's final answer, or raise RunError. Cancelling leaves the run going."""
+        with ungrouped():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._responder.run)
+                answer = await self._follow(receipt, on_event)
+                nursery.cancel_scope.cancel()
+        return answer
+
+    async def _follow(self, receipt: Admitted, on_event: OnEvent | None) -> str:
+        turn, is_admitted = Turn(receipt.id), False
+        async for event in self._events:
             body = event.body
+            self._responder.observe(body)
+            is_admitted = is_admitted or event.seq == receipt.admitted_seq
+            if not is_admitted:
+                continue
             turn.apply(body)
-            responder.observe(body)
             is_the_next_turn = turn.answered and isinstance(body, e.Prompted)
             if on_event and not is_the_next_turn and inspect.isawaitable(work := on_event(event)):
                 await work
             match body:
                 case _ if turn.answered:
                     return turn.answer
-                case e.Synced() if not turn.began:
-                    await responder.adopt_open_asks(receipt.session_id)
                 case e.PromptCancelled(receipt.id):
                     raise _cut_short("The prompt was withdrawn before the model saw it.")
+                case e.ActorCrashed(error=error, parked=True):
+                    raise RunError("failed", error)
                 case e.RunEnded(reason, error):
                     is_final = turn.began and reason != "crashed"
-                    if is_final or not await _has_successor(client, event):
+                    if is_final or not await _has_successor(self._responder.client, event):
                         raise RunError(reason, error)
                 case _:
                     pass
-    raise _cut_short("The session was deleted.")
+        raise _cut_short("The session was deleted.")
+
+
+@asynccontextmanager
+async def watch(session_id: str, responder: Responder) -> AsyncGenerator[Watch]:
+    """The responder also takes on the asks that are open already, and would block the prompt."""
+    client = responder.client
+    snapshot = cast(ops.Operation[InSession, Data[_Standing]], ops.SNAPSHOT)
+    slimmed = attrs.evolve(snapshot, result=Data[_Standing])
+    standing = (await client.call(slimmed, InSession(session_id))).data
+    for ask in (*standing.permissions, *standing.questions):
+        responder.observe(ask)
+    async with client.follow(session_id, standing.seq, live=True) as events:
+        yield Watch(standing.running, events, responder)
 
 
 async def _has_successor(client: "Client", ended: Event) -> bool:

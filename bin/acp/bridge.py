@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import trio
@@ -116,9 +117,10 @@ class Bridge:
     async def _prompt(self, request: r.SendPrompt) -> JsonObject:
         cancelled = self._cancelled[request.sessionId]
         info = await self._info(request.sessionId)
-        receipt = await self._send(info, request.as_prompt())
-        turn = EditorTurn(self._client, self._editor, receipt, info.location.directory)
-        return {"stopReason": await turn.run(cancelled)}
+        send = partial(self._send, info, request.as_prompt())
+        return {
+            "stopReason": await EditorTurn(self._client, self._editor, info).run(send, cancelled)
+        }
 
     async def _send(self, info: SessionInfo, prompt: Prompt) -> Admitted:
         env = dict(os.environ)

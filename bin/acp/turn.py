@@ -2,19 +2,21 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import trio
 
 from ...actors.client.asks import Decision, Refusal, Responder
 from ...actors.client.client import Client
 from ...actors.client.errors import RunError
-from ...actors.client.turn import Unseen, call_off, see_through
+from ...actors.client.turn import Unseen, call_off, watch
 from ...actors.client.ungrouped import ungrouped
 from ...protocol import events as e
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
-from ...protocol.values import Admitted, FileChange, FileVersion, Finish
+from ...protocol.values import Admitted, FileChange, FileVersion, Finish, SessionInfo
 from ..activity import aside
 from . import updates
 from .editor import Editor
@@ -26,27 +28,31 @@ _NO_FORM = "This editor has no form for questions. Ask in your reply, and end yo
 
 
 class EditorTurn:
-    def __init__(self, client: Client, editor: Editor, receipt: Admitted, directory: str) -> None:
+    def __init__(self, client: Client, editor: Editor, info: SessionInfo) -> None:
         self._client, self._editor = client, editor
-        self._receipt, self._session_id, self._directory = receipt, receipt.session_id, directory
+        self._session_id, self._directory = info.id, info.location.directory
         self._began = False
         self._finish: Finish = "stop"
         self._unseen = Unseen()
         self._changes = defaultdict[str, list[FileChange]](list)
 
-    async def run(self, cancelled: trio.Event) -> str:
+    async def run(self, send: Callable[[], Awaitable[Admitted]], cancelled: trio.Event) -> str:
         """Return ACP's stop reason once the run's last update is out, or raise why it failed."""
 
-        async def cancel_on_request() -> None:
+        async def cancel_on_request(receipt: Admitted) -> None:
             await cancelled.wait()
-            await call_off(self._client, self._receipt)
+            await call_off(self._client, receipt)
 
         responder = Responder(self._client, self._ask_permission, _turn_down)
         try:
             with ungrouped():
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(cancel_on_request)
-                    await see_through(self._receipt, responder, self._show)
+                async with (
+                    watch(self._session_id, responder) as watched,
+                    trio.open_nursery() as nursery,
+                ):
+                    receipt = await send()
+                    nursery.start_soon(cancel_on_request, receipt)
+                    await watched.see_through(receipt, partial(self._show, receipt.id))
                     nursery.cancel_scope.cancel()
         except RunError as error:
             if error.reason == "interrupted":
@@ -55,9 +61,9 @@ class EditorTurn:
                 raise
         return "cancelled" if cancelled.is_set() else _STOP_REASONS.get(self._finish, "end_turn")
 
-    async def _show(self, event: e.Event) -> None:
+    async def _show(self, prompt_id: str, event: e.Event) -> None:
         body = event.body
-        if isinstance(body, e.Prompted) and body.message_id == self._receipt.id:
+        if isinstance(body, e.Prompted) and body.message_id == prompt_id:
             self._began = True
         elif self._began or isinstance(body, e.Notice):
             await self._editor.update(self._session_id, *await self._updates(body))

@@ -7,10 +7,9 @@ from typing import Literal
 from ...protocol import messages as m
 from ...protocol.codec import JsonObject
 from ...protocol.events import PermissionAsked
-from ...protocol.text import headline
 from ...protocol.values import Content, TextContent, Todo
 from ..activity import describe_call
-from ..interview import particulars
+from ..interview import gist, particulars
 from ..terminal import printable
 from ..transcript import fenced
 
@@ -86,7 +85,7 @@ def permission_request(ask: PermissionAsked) -> JsonObject:
     return {
         "toolCall": {
             "toolCallId": call_key(source.message_id, source.call_id) if source else ask.id,
-            "title": printable(headline(" ".join((ask.action, *lines[:1])), 160)),
+            "title": printable(gist(ask)),
             "kind": _KINDS.get(ask.action, "other"),
             "status": "pending",
             "content": [verbatim("\n".join(lines)), *([verbatim(diff, "diff")] if diff else [])],

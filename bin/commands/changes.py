@@ -73,7 +73,7 @@ async def undo(
     say(f"Undo from: {headline(prompt.text)}", err=as_json)
     _list_effects(plan, err=as_json)
     if not dry_run:
-        confirm("Undo?", yes)
+        await confirm("Undo?", yes)
         result = (await client.call(ops.REVERT_STAGE, attrs.evolve(request, preview=False))).data
         if (result.files, result.conflicts) != (plan.files, plan.conflicts):
             say("Files changed in the meantime. This is what happened:", "yellow", err=as_json)
@@ -183,7 +183,7 @@ async def delete(client: Client, sessions: tuple[str, ...], yes: bool) -> None:
     titles = {info.id: info.title for info in found}
     for session_id, title in titles.items():
         say(f"{short_id(session_id)}  {headline(title, 60)}")
-    confirm("Erase for good?", yes)
+    await confirm("Erase for good?", yes)
     for session_id in titles:
         await client.call(ops.DELETE, p.InSession(session_id))
     say("Erased.")

@@ -17,6 +17,7 @@ from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.errors import GreenroomError, SessionNotFoundError
 from ...protocol.values import LocationRef, ModelRef, SessionInfo
+from ..interview import read_line
 from ..terminal import printable
 
 P = ParamSpec("P")
@@ -69,13 +70,13 @@ def read_prompt(words: tuple[str, ...]) -> str:
     return text
 
 
-def confirm(question: str, yes: bool) -> None:
+async def confirm(question: str, yes: bool) -> None:
     """Return only if the user agrees, now or with `--yes`."""
     if yes:
         return
     if not sys.stdin.isatty():
         raise click.ClickException("Nothing was changed. Add --yes to go ahead with no terminal.")
-    if not click.confirm(question, err=True):
+    if (await read_line(f"{question} [y/N] ") or "").lower() not in ("y", "yes"):
         raise click.ClickException("Nothing was changed.")
 
 

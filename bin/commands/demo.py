@@ -116,8 +116,7 @@ async def _play(client: Client, project: Path, interjected: trio.Event) -> str:
     async with session.events(live=True) as events:
         await client.call(ops.PROMPT, p.SendPrompt(session.id, Prompt(_PROMPT), env=env))
         async for event in events:
-            if not isinstance(event.body, e.Synced):
-                narrator.show(event)
+            narrator.show(event)
             match event.body:
                 case e.ToolSuccess(content=(TextContent(text), *_)):
                     for line in text.strip().split("\n")[:_RESULT_LINES_MAX]:

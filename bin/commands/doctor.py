@@ -31,7 +31,7 @@ class Finding:
 
 
 @click.command()
-@click.option("--rebuild", is_flag=True, help="First rebuild the database's tables from its log.")
+@click.option("--rebuild", is_flag=True, help="Only rebuild the database's tables from its log.")
 @json_option
 def doctor(rebuild: bool, as_json: bool) -> None:
     """Check the database, the daemon, and this folder's config, model and MCP servers.
@@ -39,8 +39,8 @@ def doctor(rebuild: bool, as_json: bool) -> None:
     Every table is compared with a fresh replay of the event log. Exits with 1 on a fault.
     """
     home = Home.find(os.environ)
-    if rebuild and home.database.exists():
-        _rebuild(home)
+    if rebuild:
+        return _rebuild(home)
     findings = [_ripgrep(), *_database(home)]
     # Starting a daemon on a faulty database would only be in the way of a rebuild.
     if not _has_fault(findings):
@@ -63,10 +63,13 @@ def _has_fault(findings: list[Finding]) -> bool:
 def _rebuild(home: Home) -> None:
     from ...actors.daemon import home_lock
 
+    if not home.database.exists():
+        raise click.ClickException(f"There is no database at {home.database}.")
     if is_held(home):
         raise click.ClickException("The daemon is using the database. Run `greenroom stop` first.")
     with home_lock(home):
         store.rebuild(home.database)
+    say("Rebuilt. The database agrees with its log.")
 
 
 def _ripgrep() -> Finding:

@@ -119,7 +119,7 @@ async def trust(client: Client, revoke: bool, yes: bool, as_json: bool) -> None:
         for item in state.guarded:
             say("  - " + item.replace("\n", "\\n"), err=as_json)
         if not state.trusted and (yes or not as_json):
-            confirm("Trust it?", yes)
+            await confirm("Trust it?", yes)
             # The digest makes sure that what is trusted is what was shown.
             grant = p.Trust(True, state.digest, location=here())
             state = (await client.call(ops.TRUST, grant)).data

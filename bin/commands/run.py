@@ -1,5 +1,7 @@
 """`greenroom run`: one prompt, seen through to its answer."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +13,18 @@ from ...actors.client.asks import UNATTENDED, Decision, Responder
 from ...actors.client.client import Client
 from ...actors.client.errors import RunError
 from ...actors.client.session import Session, decode_answer
-from ...actors.client.turn import OnEvent, call_off, see_through
+from ...actors.client.turn import OnEvent, Watch, call_off, watch
 from ...actors.client.ungrouped import ungrouped
 from ...protocol import codec
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
+from ...protocol.errors import SessionNotFoundError
 from ...protocol.events import PermissionAsked
-from ...protocol.text import headline
 from ...protocol.values import Admitted, ModelRef
 from ..activity import Narrator
-from ..interview import Interviewer, has_terminal
-from ..output import print_json, say
+from ..interview import Interviewer, gist, has_terminal
+from ..output import print_json, say, short_id
 from .common import (
     complete_session,
     connected,
@@ -102,23 +104,42 @@ def run(prompt: tuple[str, ...], **given: Any) -> None:
 @connected
 async def _run(client: Client, text: str, options: Options) -> None:
     session = await _open_session(client, options)
-    receipt = await session.send(text, "queue", files=options.files, schema=options.schema)
+    send = partial(session.send, text, "queue", files=options.files, schema=options.schema)
     if options.detach:
+        receipt = await send()
         print_json(receipt) if options.as_json else say(session.id)
         return
     whole_only = options.quiet or options.schema is not None
     narrator = Narrator(answer=not whole_only, activity=not options.quiet)
     on_event = print_json if options.as_json else narrator.show
-    try:
-        answer = await _until_ctrl_c(receipt, _responder(client, narrator, options.yes), on_event)
-    finally:
-        narrator.end_line()
+    async with watch(session.id, _responder(client, narrator, options.yes)) as watched:
+        receipt = await send()
+        if watched.was_busy and not options.quiet:
+            narrator.note("Queued behind the session's current work.")
+        try:
+            answer = await _until_ctrl_c(client, watched, receipt, on_event)
+        except RunError as error:
+            if options.resume or options.session:  # Else the user would send it a second time.
+                await _mention_if_kept(client, receipt, error)
+            raise
+        finally:
+            narrator.end_line()
     if options.as_json:
         return
     if options.schema is not None:
         print_json(decode_answer(answer, options.schema))
     elif options.quiet:
         say(answer.rstrip("\n"))
+
+
+async def _mention_if_kept(client: Client, receipt: Admitted, error: RunError) -> None:
+    with suppress(SessionNotFoundError):
+        inbox = (await client.call(ops.INBOX, p.InSession(receipt.session_id))).data
+        if any(waiting.id == receipt.id for waiting in inbox):
+            raise click.ClickException(
+                f"{error.message} Your prompt is kept, and will run before the session's next. "
+                f"`greenroom interrupt --drop {short_id(receipt.session_id)}` withdraws it."
+            )
 
 
 async def _open_session(client: Client, options: Options) -> Session:
@@ -146,8 +167,9 @@ async def _check_agent(client: Client, options: Options) -> None:
 
 def _responder(client: Client, narrator: Narrator, yes: bool) -> Responder:
     async def refuse(ask: PermissionAsked) -> Decision:
-        wanted = headline(" ".join((ask.action, *ask.resources)))
-        narrator.note(f"Refused {wanted}: no terminal to ask on. --yes allows it.", "yellow")
+        narrator.note(
+            f"Refused, with no terminal to ask on (--yes allows it): {gist(ask)}", "yellow"
+        )
         return UNATTENDED
 
     if not has_terminal():
@@ -156,13 +178,15 @@ def _responder(client: Client, narrator: Narrator, yes: bool) -> Responder:
     return Responder(client, "allow" if yes else interviewer.permission, interviewer.questions)
 
 
-async def _until_ctrl_c(receipt: Admitted, responder: Responder, on_event: OnEvent | None) -> str:
+async def _until_ctrl_c(
+    client: Client, watched: Watch, receipt: Admitted, on_event: OnEvent
+) -> str:
     """Follow in a child task, so that after Ctrl-C the run's last events are still printed."""
     send, ending = trio.open_memory_channel[str | Exception](1)
 
     async def follow() -> None:
         try:
-            send.send_nowait(await see_through(receipt, responder, on_event))
+            send.send_nowait(await watched.see_through(receipt, on_event))
         except (RunError, BrokenPipeError) as error:
             send.send_nowait(error)
 
@@ -172,11 +196,11 @@ async def _until_ctrl_c(receipt: Admitted, responder: Responder, on_event: OnEve
             try:
                 result = await ending.receive()
             except KeyboardInterrupt:
-                await call_off(responder.client, receipt)
+                await call_off(client, receipt)
                 await ending.receive()
                 raise
     if isinstance(result, BrokenPipeError):
-        await call_off(responder.client, receipt)
+        await call_off(client, receipt)
     if isinstance(result, Exception):
         raise result
     return result

@@ -86,11 +86,15 @@ async def _point_out_asks(client: Client, session_id: str) -> None:
 
 @click.command(epilog=SESSION_HELP)
 @session_argument
+@click.option("--drop", is_flag=True, help="Also withdraw the waiting prompts, and print them.")
 @connected
-async def interrupt(client: Client, session: str | None) -> None:
+async def interrupt(client: Client, session: str | None, drop: bool) -> None:
     """End a session's run. Prompts that the model has not seen stay in its inbox."""
     info = await find_session(client, session)
     await client.session(info.id).interrupt()
-    waiting = (await client.call(ops.INBOX, p.InSession(info.id))).data
-    inbox = f" Its inbox holds {len(waiting)}, until the next prompt." if waiting else ""
-    say(f"{short_id(info.id)} is idle.{inbox}")
+    inbox = (await client.call(ops.INBOX, p.InSession(info.id))).data
+    for waiting in inbox if drop else ():
+        await client.call(ops.INBOX_CANCEL, p.OneMessage(info.id, waiting.id))
+        say(f"Withdrawn: {waiting.prompt.text}")
+    kept = f" Its inbox holds {len(inbox)}, until the next prompt." if inbox and not drop else ""
+    say(f"{short_id(info.id)} is idle.{kept}")

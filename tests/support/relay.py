@@ -28,11 +28,11 @@ class Relay:
     async def carry(self, client):
         if self._down:
             return
-        async with await trio.open_tcp_stream("127.0.0.1", self._port) as daemon:
-            async with trio.open_nursery() as nursery:
-                self._connections.add(nursery.cancel_scope)
-                nursery.start_soon(self._copy, client, daemon, nursery, False)
-                nursery.start_soon(self._copy, daemon, client, nursery, True)
+        daemon = await trio.open_tcp_stream("127.0.0.1", self._port)
+        async with daemon, trio.open_nursery() as nursery:
+            self._connections.add(nursery.cancel_scope)
+            nursery.start_soon(self._copy, client, daemon, nursery, False)
+            nursery.start_soon(self._copy, daemon, client, nursery, True)
 
     async def _copy(self, source, sink, nursery, can_be_muted):
         with contextlib.suppress(trio.BrokenResourceError):

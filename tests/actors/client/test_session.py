@@ -31,7 +31,7 @@ async def until(session, kind):
     async with session.events(live=True) as events:
         async for event in events:
             if isinstance(event.body, kind):
-                return event.body
+                return
 
 
 def test_every_public_name_can_be_imported():
