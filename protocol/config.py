@@ -169,6 +169,10 @@ class WebSearchConfig(Section):
     url: str | None = None
     env: str | None = None
 
+    @property
+    def key_variable(self) -> str | None:
+        return self.env or ("EXA_API_KEY" if self.provider == "exa" else None)
+
 
 @attrs.frozen
 class ServerConfig(Section):

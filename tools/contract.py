@@ -90,6 +90,7 @@ class Call:
     files: "SessionFiles"
     jobs: "Jobs"
     host: Host
+    search_key: str = attrs.field(default="", repr=False)
 
 
 @attrs.frozen(eq=False)

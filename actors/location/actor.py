@@ -47,7 +47,7 @@ class Locations:
         nursery: trio.Nursery,
         home: Home,
         runtime: Runtime,
-        trusted: Callable[[str], Container[str] | None],
+        trusted: Callable[[str], Container[str]],
         on_crash: Callable[[Crash], None],
     ) -> None:
         self.home, self.runtime, self.trusted = home, runtime, trusted
@@ -159,7 +159,7 @@ class Location:
 
     def _is_trusted(self, setup: Setup) -> bool:
         trust, project_id = setup.trust, setup.place.project_id
-        return not trust.guarded or trust.digest in (self._owner.trusted(project_id) or ())
+        return not trust.guarded or trust.digest in self._owner.trusted(project_id)
 
     async def _refresh(self) -> None:
         """Waiting here is safe: it waits on no actor, and all other mail needs its result."""

@@ -80,7 +80,10 @@ def _findings(layer: Layer, user: Config, survey: Survey) -> Iterator[Finding]:
                 yield (key,), f"shows commands the keys in {', '.join(config.pass_env)}"
             case "websearch" if search := config.websearch:
                 to = _shown_url(search.url or search.provider)
-                yield (key,), f"sends web searches to {to}{_with_keys_in([search.env or ''])}"
+                yield (
+                    (key,),
+                    f"sends web searches to {to}{_with_keys_in([search.key_variable or ''])}",
+                )
             case _:
                 if key not in _HARMLESS:
                     yield (key,), f"sets {key}"

@@ -32,7 +32,7 @@ from ..kit.supervisor import first_leaf
 from . import subagents
 from .footing import Footing, current_policy
 from .session import Session
-from .workbench import command_env, output_limits, record_changes, watching_files
+from .workbench import command_env, output_limits, record_changes, search_key, watching_files
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +88,7 @@ class Calls:
             session.files,
             session.jobs,
             _Host(self, session, request.id),
+            search_key(session, setup.config),
         )
         return await registry.execute(tools[request.name], request.input, call)
 

@@ -20,9 +20,17 @@ from .session import Session
 
 def command_env(session: Session, config: Config) -> Mapping[str, str]:
     env = dict(session.env)
-    for name in key_variables(config).difference(config.pass_env):
+    for name in {*key_variables(config), _search_variable(config)}.difference(config.pass_env):
         env.pop(name, None)
     return env
+
+
+def search_key(session: Session, config: Config) -> str:
+    return session.env.get(_search_variable(config), "")
+
+
+def _search_variable(config: Config) -> str:
+    return (config.websearch and config.websearch.key_variable) or ""
 
 
 def output_limits(session: Session, config: Config, most_bytes: int = sys.maxsize) -> OutputLimits:

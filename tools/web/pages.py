@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from typing import Literal
+import time
+from typing import Any, Literal
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup
@@ -11,6 +12,8 @@ from markdownify import MarkdownConverter
 
 from ...protocol.text import well_formed
 from .transfer import Answer
+
+CONVERSION_MAX_S = 3
 
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXTUAL = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|toml|javascript|sh|sql)")
@@ -30,14 +33,26 @@ def page_text(answer: Answer, url: str, format: Literal["markdown", "text", "htm
         return text
     page = BeautifulSoup(text, "html.parser")
     for element in page.find_all(_UNSEEN):
-        element.extract()
+        element.clear()  # Removing each would search all its siblings.
     if format == "markdown":
         _resolve_links(page, url)
-        converter = MarkdownConverter(heading_style="ATX", bullets="-", escape_underscores=False)
-        # The converter recurses, so a page with thousands of unclosed tags is given as text.
-        with contextlib.suppress(RecursionError):
-            return converter.convert_soup(page).strip()  # pyright: ignore
+        # A page with thousands of unclosed tags, or that takes too long, is given as text.
+        with contextlib.suppress(RecursionError, TimeoutError):
+            return _Converter().convert_soup(page).strip()  # pyright: ignore
     return _plain(page)
+
+
+class _Converter(MarkdownConverter):
+    """It is quadratic in places, such as numbered lists, and nothing can stop its thread."""
+
+    def __init__(self) -> None:
+        super().__init__(heading_style="ATX", bullets="-", escape_underscores=False)  # pyright: ignore
+        self._deadline_s = time.thread_time() + CONVERSION_MAX_S
+
+    def process_tag(self, node: Any, parent_tags: Any = None) -> str:
+        if time.thread_time() > self._deadline_s:
+            raise TimeoutError
+        return super().process_tag(node, parent_tags)  # pyright: ignore
 
 
 def _decode(answer: Answer) -> str:

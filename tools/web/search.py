@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from .transfer import Answer
 
 _EXA_URL = "https://api.exa.ai"
-_EXA_KEY_VARIABLE = "EXA_API_KEY"
 _TIMEOUT_S = 25
 _RESULTS_MAX = 20
 _EXCERPT_LENGTH = 600
@@ -52,10 +51,9 @@ async def websearch(search: Search, call: Call) -> Result:
 
 
 def _key(config: WebSearchConfig, call: Call) -> str | None:
-    variable = config.env or (_EXA_KEY_VARIABLE if config.provider == "exa" else None)
+    variable, key = config.key_variable, call.search_key.strip()
     if variable is None:
         return None
-    key = call.env.get(variable, "").strip()
     if not (key and key.isascii() and key.isprintable()):
         raise ToolError(f"{variable} holds no key for {config.provider}. The user must set it.")
     return key

@@ -8,7 +8,7 @@ from ....protocol import codec
 from ....protocol import events as e
 from ....protocol import operations as ops
 from ....protocol import params as p
-from ....protocol.errors import InvalidRequestError, NotFoundError, SetupError
+from ....protocol.errors import ConflictError, InvalidRequestError, NotFoundError, SetupError
 from ....protocol.ids import content_hash
 from ....protocol.results import Data
 from ....protocol.values import Admitted, AgentMention, Prompt
@@ -47,6 +47,12 @@ async def _expand(caller: Caller, request: p.RunCommand) -> Prompt:
     agent = setup.agent(command.agent) if command.agent else None
     if command.subtask or (command.subtask is None and agent and agent.mode == "subagent"):
         return Prompt(text, agents=(AgentMention(command.agent or "general"),))
+    if (agent or command.model) and request.delivery == "queue" and caller.state(session_id).run:
+        # The switch would take hold at once, and could lift the limits of the work under way.
+        raise ConflictError(
+            f"/{command.name} switches agent or model, so it cannot be queued. "
+            "Send it as a steer, or once the session is idle."
+        )
     ids = kernel.runtime.ids
     if agent:
         await kernel.ask(session_id, mail.Amend(e.AgentSwitched(ids.new("msg"), agent.id)))

@@ -128,7 +128,8 @@ async def _end(process: trio.Process) -> None:
     with trio.move_on_after(_GRACE_S):
         await process.wait()
     await trio.to_thread.run_sync(end_groups, [process.pid])
-    process.poll()  # Reap it.
+    with trio.move_on_after(_GRACE_S):
+        await process.wait()  # Reap it.
 
 
 async def _read_messages(

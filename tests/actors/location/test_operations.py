@@ -160,8 +160,11 @@ async def test_a_queued_command_does_not_change_the_agent_of_the_work_before_it(
     await session.call(ops.SWITCH_AGENT, "plan")
     await session.send("Plan it.")
     await session.until(e.StepStarted)
-    await session.call(ops.COMMAND, "do", delivery="queue")
+    with pytest.raises(ConflictError, match="cannot be queued"):
+        await session.call(ops.COMMAND, "do", delivery="queue")
     go_on.set()
+    await session.wait()
+    await session.call(ops.COMMAND, "do", delivery="queue")
     await session.wait()
     assert ["write" in tools_of(request) for request in model.requests] == [False, False, True]
 

@@ -63,6 +63,11 @@ async def test_text_is_read_as_it_was_sent(fetch, answer, text):
     assert (await fetch(answer)).text == text
 
 
+async def test_a_page_that_takes_too_long_to_convert_comes_as_text(fetch, monkeypatch):
+    monkeypatch.setattr("greenroom.tools.web.pages.CONVERSION_MAX_S", -1)
+    assert (await fetch(page("<ol><li>a<li>b</ol>", "text/html"))).text == "a\nb"
+
+
 async def test_an_image_is_fitted(fetch):
     (image,) = (await fetch(page(plain_image((4_000, 2)), "image/png"))).images
     assert opened(image.data).size == (2_000, 1)

@@ -1,11 +1,15 @@
 import json
+import os
 
+import attrs
 import pytest
 
+from greenroom.actors.providers.scripted import Use
 from greenroom.protocol.config import Config, WebSearchConfig
 from greenroom.tools.contract import ToolError
 from greenroom.tools.web.search import websearch
 from support.calls import open_call, use
+from support.locations import results_of, save
 from support.websites import open_website, page
 
 KEY = "exa-key-123"
@@ -19,7 +23,8 @@ async def search(folder, provider, answer, key=KEY, **arguments):
     """Return the tool's text, or its error, and the requests that the service got."""
     async with open_website({"/search": answer}) as site:
         config = Config(websearch=WebSearchConfig(provider, f"{site.url}/"))
-        async with open_call(folder, config=config, env={"EXA_API_KEY": key}) as call:
+        async with open_call(folder, config=config) as call:
+            call = attrs.evolve(call, search_key=key)
             try:
                 return (await use(websearch, call, **arguments)).text, site.requests
             except ToolError as error:
@@ -72,3 +77,15 @@ async def test_an_answer_without_results_is_explained(tmp_path, provider, answer
 async def test_nothing_is_sent_without_a_key(tmp_path, key):
     text, requests = await search(tmp_path, "exa", results(), key, query="trio")
     assert ("EXA_API_KEY holds no key" in text, requests) == (True, [])
+
+
+async def test_the_key_goes_to_the_service_and_not_to_commands(session, model, home):
+    async with open_website({"/search": results()}) as site:
+        save(home.config, {"greenroom.json": {"websearch": {"provider": "exa", "url": site.url}}})
+        await session.allow_all()
+        model.script = [[Use("websearch", {"query": "a"}), Use("bash", {"command": "env"})]]
+        await session.run(env={"EXA_API_KEY": KEY, "PATH": os.environ["PATH"]})
+    [(_, headers, _)], (_, printed) = site.requests, results_of(model.requests[-1])
+    assert headers["x-api-key"] == KEY
+    assert "PATH=" in printed
+    assert KEY not in printed
