@@ -4,6 +4,7 @@ import functools
 import re
 
 _TOKEN = re.compile(r"\[[*?\\]\]|.", re.DOTALL)
+_ESCAPED = re.compile(r"\[([*?\\])\]")
 _SPECIAL = re.compile(r"[*?\\]")
 _WILDCARD = re.compile(r"(?<!\[)[*?]|[*?](?!\])")
 
@@ -15,7 +16,7 @@ def literal(text: str) -> str:
 
 def fixed_start(pattern: str) -> str:
     """Return the text that comes before a pattern's first wildcard."""
-    return "".join(map(_character, _TOKEN.findall(split_at_wildcard(pattern)[0])))
+    return _ESCAPED.sub(r"\1", split_at_wildcard(pattern)[0])
 
 
 def split_at_wildcard(pattern: str) -> tuple[str, str]:
@@ -46,13 +47,9 @@ def _expression(pattern: str) -> str:
         if token == "*":
             runs.append("")
         else:
-            runs[-1] += "." if token == "?" else re.escape(_character(token))
+            runs[-1] += "." if token == "?" else re.escape(_ESCAPED.sub(r"\1", token))
     if len(runs) == 1:
         return rf"{runs[0]}\Z"
     # Each inner run takes its earliest place and keeps it, so many stars cost no more than one.
     inner = "".join(f"(?>.*?{run})" for run in runs[1:-1])
     return rf"{runs[0]}{inner}.*{runs[-1]}\Z"
-
-
-def _character(token: str) -> str:
-    return token[len(token) // 2]
