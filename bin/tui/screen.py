@@ -33,8 +33,8 @@ from .widgets.scroller import Scroller
 FRAME_S = 1 / 30
 SPINNER_S = 0.1
 SECOND_PRESS_S = 2
-LINES_AROUND_AN_ASK = 16
-"""What the title, the editor and the options need. It is the body of a request that scrolls."""
+LINES_AROUND_AN_ASK = 5
+"""The title, the status line, and a glimpse of the transcript."""
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -70,7 +70,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         title, todos, activity, inbox, status = self._bars.values()
         yield from (title, self.transcript, activity, todos, inbox, self._asks)
-        yield from (self.editor.suggestions, self.editor, status)
+        yield Vertical(self.editor.suggestions, self.editor, status, id="foot")
 
     def on_mount(self) -> None:
         self.set_interval(SPINNER_S, self._draw_activity)
@@ -100,7 +100,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         todos = view.todos if view and not self.panel else ()
         self._bars["title"].show(bars.title_bar(title, directory, is_subagent=bool(parent)))
         self._bars["todos"].show(bars.todo_blocks(todos, whole=False))
-        self._bars["inbox"].show(bars.inbox_blocks(pending, running))
+        inbox = bars.inbox_blocks(pending, running, brief=bool(self.panel))
+        self._bars["inbox"].show(inbox)
+        if self.panel:
+            taken = LINES_AROUND_AN_ASK + len(inbox) + self.editor.outer_size.height
+            self.panel.fit(self.size.height - taken)
         self._bars["status"].show(bars.status_line(self._status()))
         self._draw_activity()
         self.editor.has_pending = any(item.admitted for item in pending)
@@ -121,6 +125,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         waits = panel and not words and not self._panel_has_keys
         editor.border_subtitle = "shift+tab to answer" if waits else ""
         editor.set_class(self._panel_has_keys, "aside")
+        editor.set_class(bool(panel), "short")
         if panel:
             panel.set_class(self._panel_has_keys, "in-hand")
 
@@ -154,15 +159,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
         )
 
     def _draw_activity(self) -> None:
-        view = self.desk.conversation.view
+        view, connected = self.desk.conversation.view, self.desk.link.connected
         line = bars.activity_line(
             view.activity if view else None,
             wall_clock_ms(),
-            connected=self.desk.link.connected,
-            asking=bool(self.panel),
+            connected=connected,
             more_below=self.transcript.more_below,
         )
         self._bars["activity"].show(line)
+        self._bars["activity"].display = not (self.panel and connected)
 
     async def _show_ask(self) -> None:
         """Show the oldest open ask."""
@@ -177,7 +182,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
             await old.remove()
         if self.panel:
             self.desk.app.bell()
-            self.on_resize()
             await self._asks.mount(self.panel)
 
     @property
@@ -208,18 +212,18 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return False
 
     def on_resize(self) -> None:
-        if self.panel:
-            self.panel.body.styles.max_height = max(self.size.height - LINES_AROUND_AN_ASK, 2)
+        self._stale.set()
 
     def on_screen_resume(self) -> None:
         if self.panel:
             self.panel.disarm()
 
     def on_text_area_changed(self) -> None:
-        self._label_editor()
+        if self.panel:
+            self._stale.set()
 
     def on_ask_panel_changed(self) -> None:
-        self._label_editor()
+        self._stale.set()
 
     def on_editor_submitted(self, event: Editor.Submitted) -> None:
         self.transcript.to_end()

@@ -63,9 +63,9 @@ def todo_blocks(todos: Sequence[Todo], whole: bool) -> list[Block]:
     return blocks
 
 
-def inbox_blocks(pending: Sequence[Pending], running: bool) -> list[Block]:
+def inbox_blocks(pending: Sequence[Pending], running: bool, brief: bool) -> list[Block]:
     blocks: list[Block] = []
-    for item in pending[:PENDING_SHOWN]:
+    for item in pending[: 2 if brief else PENDING_SHOWN]:
         if not item.admitted:
             when = "sending…"
         elif running:
@@ -77,21 +77,23 @@ def inbox_blocks(pending: Sequence[Pending], running: bool) -> list[Block]:
         blocks.append(line(item.id, (label, text), ((when, "muted"),)))
     if any(item.admitted for item in pending):
         more = f"{len(pending) - len(blocks)} more · " * (len(pending) > len(blocks))
-        keys = "↑ edit · ctrl+q withdraw or edit any" + " · enter sends them" * (not running)
+        keys = (
+            "↑ edit · " * (not brief)
+            + "ctrl+q withdraw or edit any"
+            + " · enter sends them" * (not running)
+        )
         blocks.append(line("keys", ((f"{'':9}{more}{keys}", "muted"),)))
     return blocks
 
 
 def activity_line(
-    activity: Activity | None, now_ms: int, *, connected: bool, asking: bool, more_below: bool
+    activity: Activity | None, now_ms: int, *, connected: bool, more_below: bool
 ) -> list[Block]:
     spinner = SPINNER[now_ms // 100 % len(SPINNER)]
     left: Words = ()
     if not connected:
         advice = " · if you stopped it, run `greenroom serve`"
         left = ((f"{spinner} Reconnecting to the daemon", "error"), (advice, "muted"))
-    elif asking:
-        left = (("● Waiting for your answer", "warning"),)
     elif activity and activity.until_ms and activity.until_ms > now_ms:
         wait = duration(activity.until_ms - now_ms + 999)
         left = ((f"{spinner} Retrying in {wait}", "warning"), (" · esc interrupts", "muted"))

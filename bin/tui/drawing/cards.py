@@ -1,5 +1,6 @@
 """A tool call as a card: one line that says what it is, and a glimpse of what came of it."""
 
+import re
 from typing import Any
 
 import attrs
@@ -16,6 +17,7 @@ from .figures import count, counted, duration
 
 GLIMPSE_LINES = 5
 GLIMPSE_DIFF_ROWS = 12
+_EXIT_STATUS = re.compile(r"^\[exit code \d+\]\Z", re.MULTILINE)
 
 
 @attrs.frozen
@@ -40,8 +42,8 @@ _KINDS = {
     "websearch": _Kind("Search the web", "query"),
     "skill": _Kind("Skill", "name"),
     "task": _Kind("Subagent", "description"),
-    "todowrite": _Kind("Update the plan"),
-    "question": _Kind("Ask", shows_output=True),
+    "todowrite": _Kind("Plan"),
+    "question": _Kind("Question", shows_output=True),
 }
 
 
@@ -68,9 +70,10 @@ def card_blocks(key: str, call: m.ToolPart, opened: bool, directory: str) -> lis
         blocks += diff_blocks(key, shown, indent=2, fold=key)
         return blocks + _left_out(key, len(rows) - len(shown))
     if kind.shows_output or (opened and call.name != "task"):
-        # The second item of a command's result is its exit status, which the first line shows.
-        content = state.content[:1] if call.name == "bash" and not opened else state.content
-        blocks += output_blocks(key, text_of(content), opened)
+        output = text_of(state.content)
+        if call.name == "bash":  # The card's first line has it.
+            output = _EXIT_STATUS.sub("", output)
+        blocks += output_blocks(key, output, opened)
     return blocks
 
 
@@ -102,7 +105,7 @@ def draw_output(text: str, style: str) -> Gutter:
 
 
 def _left_out(key: str, lines: int) -> list[Block]:
-    hint = one_line(plain(f"  ⋮ {counted(lines, 'more line')} · ctrl+o", "muted"))
+    hint = one_line(plain(f"  … {counted(lines, 'more line')} · ctrl+o", "muted"))
     return [Block(f"{key}.more", Text.copy, (hint,), fold=key)] if lines else []
 
 
@@ -140,6 +143,9 @@ def _outcome(call: m.ToolPart, files: list[JsonObject]) -> Text:
     facts: list[str] = []
     if call.name in ("grep", "glob") and "value" in result:
         facts.append(counted(len(result["value"]), "result"))
+    if call.name == "todowrite":
+        todos = result.get("todos", ())
+        facts.append(f"{sum(todo['status'] == 'completed' for todo in todos)} of {len(todos)} done")
     if call.name == "bash" and (result.get("timeout") or result.get("exit")):
         facts.append("timed out" if result.get("timeout") else f"exit {result['exit']}")
     if (took_ms := (call.time.completed or 0) - (call.time.ran or 0)) >= 2000 and call.time.ran:

@@ -25,7 +25,7 @@ KEYS: Pairs = (
     ("ctrl+j", "New line (also shift+enter, or \\ then enter)"),
     ("↑ ↓", "Pull the last pending prompt back to edit, or go through history"),
     ("@ ! /", "Attach a file, run a shell command, or give a command"),
-    ("shift+tab", "Next agent; or move between a request and your draft"),
+    ("shift+tab", "Next agent; or set your draft aside to answer a request"),
     ("pgup pgdn", "Scroll. A click opens a card, and dragging copies text"),
     ("ctrl+c", "Clear the draft; twice to close. The work goes on"),
 )
@@ -53,10 +53,10 @@ def say(key: str, text: str, style: str = "") -> Block:
     return Block(key, plain, (text, style), gap=True)
 
 
-def pair_blocks(key: str, pairs: Pairs) -> list[Block]:
+def pair_blocks(key: str, pairs: Pairs, gap: bool = False) -> list[Block]:
     width = max((len(name) for name, _ in pairs), default=0)
     return [
-        Block(f"{key}{index}", _draw_pair, (name.ljust(width), meaning))
+        Block(f"{key}{index}", _draw_pair, (name.ljust(width), meaning), gap and not index)
         for index, (name, meaning) in enumerate(pairs)
     ]
 
@@ -82,8 +82,8 @@ def welcome(offer: Offer, has_model: bool, config_file: str) -> list[Block]:
     else:
         blocks = [
             say("head", "What shall we work on?", "bold"),
-            say("promise", "Close this window whenever you like. The work goes on.\n", "muted"),
-            *pair_blocks("key", _FIRST_KEYS),
+            say("promise", "Close this window whenever you like. The work goes on.", "muted"),
+            *pair_blocks("key", _FIRST_KEYS, gap=True),
         ]
     if offer.needs_trust:
         text = "Some of this project's config is off until you trust it. /trust shows what it does."

@@ -23,7 +23,8 @@ from .scroller import Scroller
 
 ARMING_S = 0.35
 """A key that comes sooner than this after a panel appears was meant for something else."""
-SAVE_LABEL_MAX = 40
+SAVE_LABEL_MAX = 100
+OPTION_LINES_MAX = 10
 _KEY_NAMES = {"escape": "esc", "left": "←", "right": "→"}
 _HEADINGS = {
     "bash": "Run this command?",
@@ -52,7 +53,7 @@ class AskPanel(Vertical):
     WORDS_WANTED = ""
 
     class Changed(Message):
-        """`wants_words` has been turned on or off."""
+        """Its size is new, or whether it wants words."""
 
     def __init__(self, ask: Ask, session: SessionInfo) -> None:
         super().__init__()
@@ -89,6 +90,15 @@ class AskPanel(Vertical):
             literal(f"{_KEY_NAMES.get(key, key):>3}  ", "$accent") + label for key, label in options
         )
         self._options.highlighted = at
+
+    def fit(self, lines: int) -> None:
+        """The options always stay on the screen. It is the body that scrolls."""
+        options = self._options.outer_size.height or len(self._keys)
+        self._options.styles.max_height = max(min(lines - 5, OPTION_LINES_MAX), 2)
+        self.body.styles.max_height = max(lines - options - 3, 2)
+
+    def on_resize(self) -> None:
+        self.post_message(self.Changed())
 
     def disarm(self) -> None:
         self._armed_at = time.monotonic() + ARMING_S

@@ -191,9 +191,10 @@ class Scroller(Widget):
         lines = self._painter.render_lines(Gutter(bars, block.draw(*block.args), bars), pad=False)
         strips = [Strip(Segment.simplify(line)) for line in lines]
         if block.gap:
-            # Rich starts a list or a table with an empty line of its own.
-            while len(strips) > 1 and not strips[0].text.strip(" ┊"):
-                del strips[0]
+            # Rich puts empty lines of its own around a list or a table.
+            for end in (0, -1):
+                while len(strips) > 1 and not strips[end].text.strip(" ┊"):
+                    del strips[end]
             strips.insert(0, Strip(bars.render(self._painter)))
         return strips
 
