@@ -29,7 +29,7 @@ def check(database: Path) -> list[str]:
 
 def disagreements(db: Connection) -> list[str]:
     problems: list[str] = []
-    with contextlib.closing(Connection(":memory:")) as fresh:
+    with contextlib.closing(connect(Path(":memory:"), writing=True)) as fresh:
         migrate(fresh, 0, MIGRATIONS)
         for session_id, head in _sessions(db):
             try:

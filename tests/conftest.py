@@ -7,6 +7,7 @@ from greenroom.actors.daemon import open_daemon
 from greenroom.actors.providers.scripted import ScriptedModel
 from greenroom.protocol.home import Home
 from support.driver import Driver
+from support.invariants import check_log
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,7 @@ def model():
 async def daemon(home, model):
     async with open_daemon(home, port=0, models=model) as daemon:
         yield daemon
+    check_log(home.database)
 
 
 @pytest.fixture
