@@ -9,7 +9,10 @@ import yaml
 from ...protocol.codec import JsonObject
 
 # People write `description: Use when: ...`, which is plain to them and an error to YAML.
-_PROSE_WITH_COLON = re.compile(r"""(?m)^(description: +)([^\s"'|>#].*:(?: .*)?)$""")
+# So is `argument-hint: [file] [line]`, in skills that were written for other programs.
+_PROSE = re.compile(
+    r"""(?m)^(description: +(?=[^\s"'|>#].*:(?: |$))|argument-hint: +(?=\[))(.*)$"""
+)
 
 
 class FrontMatterError(Exception):
@@ -20,7 +23,7 @@ class FrontMatterError(Exception):
 
 def read_front_matter(text: str) -> tuple[JsonObject, dict[tuple[str | int, ...], int]]:
     """Return the fields, and the line of each part of them."""
-    text = _PROSE_WITH_COLON.sub(lambda found: found[1] + json.dumps(found[2].strip()), text)
+    text = _PROSE.sub(lambda found: found[1] + json.dumps(found[2].strip()), text)
     lines: dict[tuple[str | int, ...], int] = {}
     seen: set[yaml.Node] = set()
 

@@ -47,7 +47,7 @@ def _v1_rules(key: str, value: Any, known: Sequence[str] = ()) -> Iterator[tuple
             for resource, effect in _members(setting):
                 yield action, resource, effect if effect in ("allow", "ask") else "deny"
     elif key == "tools" and value.__class__ is dict:
-        for name, enabled in value.items():
+        for name, enabled in _members(value):
             yield _V1_ACTIONS.get(name, name), "*", "allow" if enabled else "deny"
     elif (key == "tools" and value is not None) or (key == "disable" and value):
         yield "*", "*", "deny"

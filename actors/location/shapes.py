@@ -85,7 +85,7 @@ def _member_for(value: Any, shape: Any, at: KeyPath) -> Any:
     """Pick the one type in `shape` that can hold a value of this kind."""
     members = get_args(shape) if is_union(shape) else (shape,)
     kind = float if value.__class__ is int and float in members else value.__class__
-    fitting = [member for member in members if _kind_of(member) is kind and value is not None]
+    fitting = [member for member in members if _kind_of(member) is kind and kind in _KINDS]
     if not fitting:
         kinds = dict.fromkeys(_KINDS[k] for member in members if (k := _kind_of(member)) in _KINDS)
         raise DecodeError(f"expected {' or '.join(kinds)}, got {_KINDS.get(kind, 'null')}", at)

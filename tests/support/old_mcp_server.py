@@ -44,5 +44,7 @@ for line in sys.stdin:
             send(id=id, result=PAGES[request.get("params", {}).get("cursor")])
         case {"id": id, "method": "tools/call", "params": {"name": name}}:
             send(id=id, result={"content": [{"type": "text", "text": run_tool(name)}]})
+        case {"method": "notifications/cancelled"}:
+            os.makedirs("told to cancel", exist_ok=True)
         case {"id": id}:
             send(id=id, error={"code": -32601, "message": "No such method"})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from referencing.jsonschema import DRAFT202012
 
 from ....protocol import codec
@@ -53,7 +53,7 @@ def sendable_schema(given: object) -> JsonObject:
     schema.pop("$schema", None)
     try:
         # Formats go unchecked, since a `pattern` is JavaScript's kind and not Python's.
-        Draft202012Validator.check_schema(schema, format_checker=None)
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(formats=()))
     except SchemaError as error:
         raise ValueError(f"its schema is not valid at {headline(error.json_path)}") from None
     if schema["type"] != "object":

@@ -1,8 +1,14 @@
 """A project that was set up for opencode V2 works as it is."""
 
+import re
+
 import pytest
 
-from support.locations import rule
+from greenroom.actors.location.disk import Disk
+from greenroom.actors.location.load import load
+from greenroom.protocol.errors import SetupError
+from greenroom.tools.place import Place
+from support.locations import rule, save
 
 V2 = {
     "$schema": "https://opencode.ai/config.json",
@@ -52,7 +58,7 @@ async def test_a_whole_project(site):
             "opencode.jsonc": V2,
             "CLAUDE.md": "Be brief.",
             "docs/style.md": "Use tabs.",
-            "tools/skills/lint/SKILL.md": "---\nname: lint\nlicense: MIT\n---\nLint.",
+            "tools/skills/lint/SKILL.md": "---\nname: lint\nargument-hint: [a] [b]\n---\nLint.",
             ".opencode/agent/team/rev.md": "---\nmode: primary\ntemperature: 0.1\n---\nReview.",
             ".opencode/modes/talk.md": "Talk.",
             ".opencode/command/ship.md": "Ship $1",
@@ -115,3 +121,25 @@ async def test_a_v1_rule_that_only_allows_is_ignored(site):
 async def test_misspelt_rules_are_an_error_in_their_files_too(site):
     site.save({"opencode.json": {"permisions": [rule("edit", "*", "deny")]}})
     assert 'did you mean "permissions"?' in await site.error()
+
+
+def damaged(value):
+    """Yield copies of some data, each with one part replaced by something of another kind."""
+    yield from (None, -1, "", "~x/..", [None], {"a": []})
+    if isinstance(value, dict):
+        yield from (value | {key: bad} for key in value for bad in damaged(value[key]))
+    elif isinstance(value, list):
+        yield from ([bad, *value[1:]] for bad in damaged(value[0]))
+
+
+def test_a_value_of_any_kind_loads_or_is_refused_with_its_line(home, project):
+    place, refusals = Place.find(project, home), []
+    for config in ({key: bad} for key in V2 for bad in damaged(V2[key])):
+        save(project, {"opencode.json": config})
+        disk = Disk()
+        try:
+            load(place, disk, load(place, disk).setup.trust)
+        except SetupError as error:
+            refusals.append(error.message)
+    assert refusals
+    assert [text for text in refusals if not re.search(r"opencode.json:\d+: ", text)] == []

@@ -86,6 +86,6 @@ async def test_the_key_goes_to_the_service_and_not_to_commands(session, model, h
         model.script = [[Use("websearch", {"query": "a"}), Use("bash", {"command": "env"})]]
         await session.run(env={"EXA_API_KEY": KEY, "PATH": os.environ["PATH"]})
     [(_, headers, _)], (_, printed) = site.requests, results_of(model.requests[-1])
-    assert headers["x-api-key"] == KEY
+    assert headers[b"x-api-key"] == KEY.encode()
     assert "PATH=" in printed
     assert KEY not in printed

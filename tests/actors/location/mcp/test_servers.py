@@ -183,7 +183,7 @@ async def test_a_brief_outage_changes_no_tools_and_spares_other_servers(rig, fau
     assert rig.servers.tools is tools
 
 
-async def test_a_call_that_is_never_answered_times_out(rig):
+async def test_a_call_that_is_never_answered_times_out(rig, tmp_path):
     await rig.start(attrs.evolve(OLD_SERVER, timeout=McpTimeouts(request=1000)))
     process = psutil.Process(await rig.pid())
     process.suspend()
@@ -191,6 +191,7 @@ async def test_a_call_that_is_never_answered_times_out(rig):
         await rig.pid()
     process.resume()
     assert await rig.pid() == process.pid
+    await until((tmp_path / "told to cancel").exists)
 
 
 async def test_a_mute_server_holds_nobody_up_and_fails_at_its_deadline(rig, monkeypatch):
