@@ -95,7 +95,3 @@ class SessionFiles:
     def is_stale(self, now: Sighting) -> bool:
         """Whether someone else has changed a file since the session saw it."""
         return not self.knows(now) and any(name in self._seen for name in now)
-
-    def changed_by_session(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            self._seen.pop(path, None)

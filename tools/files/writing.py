@@ -158,7 +158,8 @@ class _Writer:
                 os.fchown(descriptor, like.st_uid, like.st_gid)
             _write_at(descriptor, content, 0)
             os.fchmod(descriptor, stat.S_IMODE(mode))
-            os.fsync(descriptor)  # Else a power cut could leave the new name with no content.
+            if like:  # Else a power cut could leave neither the old content nor the new.
+                os.fsync(descriptor)
         finally:
             os.close(descriptor)
         return copy

@@ -106,7 +106,7 @@ def _write(write: FileChange, contents: Mapping[str, bytes]) -> None:
 def _obstacle(path: str, planned: Mapping[str, Version]) -> str | None:
     """Say what would keep a file from being written at this very path, once `planned` is done."""
     for parent in map(str, reversed(Path(path).parents)):
-        is_file = os.path.lexists(parent) and not _is_folder(parent)
+        is_file = not _is_folder(parent) and os.path.lexists(parent)
         if planned.get(parent, is_file):
             return f"{parent} is no longer a folder"
         if is_file:
@@ -123,7 +123,10 @@ def _files_under(folder: str) -> Iterator[str]:
 
 
 def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+    try:
+        return stat.S_ISDIR(os.lstat(path).st_mode)
+    except OSError:
+        return False
 
 
 def _is_disposable(folder: Path, project: Path, directory: Path) -> bool:

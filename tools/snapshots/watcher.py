@@ -57,7 +57,7 @@ class Snapshots:
 
     @contextlib.asynccontextmanager
     async def watch(
-        self, place: Place, session_id: str, record: Record, has_jobs: Callable[[], bool] = bool
+        self, place: Place, session_id: str, record: Record, has_jobs: Callable[[], bool]
     ) -> AsyncGenerator[None]:
         """Call `record` on leaving, even if cancelled, unless there is nothing to say."""
         if place.project in self._too_wide:

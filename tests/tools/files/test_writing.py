@@ -76,6 +76,16 @@ async def test_a_read_only_file_is_left_alone(call, project, change):
         await change(call, "a")
 
 
+@pytest.mark.skipif(os.getuid() == 0, reason="Nothing is read-only to root.")
+async def test_a_move_is_taken_back_if_a_later_folder_is_read_only(call, project):
+    lay(project, {"a": "old\n"})
+    (project / "locked").mkdir(0o555)
+    text = patch("*** Update File: a", "*** Move to: b", "*** Add File: locked/c", "+c")
+    with pytest.raises(ToolError, match="locked/c: Permission denied"):
+        await use(apply_patch, call, patchText=text)
+    assert listing(project) == {"a": b"old\n"}
+
+
 async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, project):
     lay(project, {"a": "".join(f"old {n}.\n" for n in range(40))})
     (project / "link").symlink_to("a")

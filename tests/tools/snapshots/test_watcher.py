@@ -50,7 +50,7 @@ class Bench:
     @contextlib.asynccontextmanager
     async def command(self, session="one"):
         seen = Seen(self.root)
-        async with self.snapshots.watch(self.place, session, seen.record):
+        async with self.snapshots.watch(self.place, session, seen.record, lambda: False):
             yield seen
 
     async def run(self, script, session="one"):
