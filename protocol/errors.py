@@ -31,7 +31,7 @@ class InvalidRequestError(GreenroomError):
 
 
 class MalformedRequestError(GreenroomError):
-    """The frame is JSON but not a JSON-RPC 2.0 request, or the request is not HTTP."""
+    """The frame is JSON, but not a JSON-RPC 2.0 request."""
 
     status, code = 400, -32600
 

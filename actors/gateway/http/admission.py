@@ -2,30 +2,31 @@
 
 import base64
 
-from ..access import Access, bearer_token
-from .wire import Headers, Request
+from starlette.requests import Request
 
-_PREFLIGHT = (
-    ("access-control-allow-methods", "GET, POST, DELETE"),
-    ("access-control-allow-headers", "authorization, *"),  # A star leaves that one out.
-    ("access-control-max-age", "600"),
-)
+from ..access import Access, bearer_token
+
+_PREFLIGHT = {
+    "access-control-allow-methods": "GET, POST, DELETE",
+    "access-control-allow-headers": "authorization, *",  # A star leaves that one out.
+    "access-control-max-age": "600",
+}
 
 
 def check(access: Access, request: Request) -> None:
     origin = request.headers.get("origin")
-    if request.verb == "OPTIONS" and origin in access.origins:
+    if request.method == "OPTIONS" and origin in access.origins:
         return  # A browser asks this first, and never with a token.
     access.check(_token(request.headers.get("authorization", "")), origin)
 
 
-def cors_headers(access: Access, request: Request) -> Headers:
+def cors_headers(access: Access, request: Request) -> dict[str, str]:
     """Let a page from a listed origin read the response."""
     origin = request.headers.get("origin", "")
     if origin not in access.origins:
-        return ()
-    preflight = _PREFLIGHT if request.verb == "OPTIONS" else ()
-    return (("access-control-allow-origin", origin), ("vary", "origin"), *preflight)
+        return {}
+    preflight = _PREFLIGHT if request.method == "OPTIONS" else {}
+    return {"access-control-allow-origin": origin, "vary": "origin", **preflight}
 
 
 def _token(authorization: str) -> str | None:

@@ -2,9 +2,11 @@
 
 import re
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 import attrs
+from starlette.requests import Request
+from starlette.routing import compile_path
 
 from ....protocol import codec
 from ....protocol.codec import JsonObject
@@ -13,7 +15,6 @@ from ....protocol.operations import OPERATIONS, Operation
 from ....protocol.params import InLocation
 from ....protocol.rpc import read_params
 from ....protocol.schema import schema_of
-from .wire import Request
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,30}")
 _BOOLEANS = {"true": True, "false": False}
@@ -30,9 +31,8 @@ class _Route:
 
 def read_call(request: Request, body: bytes, depth_max: int) -> tuple[Operation[Any, Any], Any]:
     """Gather the parameters from the query, the body and the path. A later source wins."""
-    path, _, query = request.target.partition("?")
-    route, in_path = _find(request.verb, path)
-    asked = dict(parse_qsl(query))
+    route, in_path = _find(request.method, request.scope["path"])
+    asked = {key: text for key, text in request.query_params.items() if text}
     params: JsonObject = {key: _typed(text, route.kinds.get(key)) for key, text in asked.items()}
 
     in_header = unquote(request.headers.get("x-opencode-directory", ""))
@@ -48,7 +48,7 @@ def read_call(request: Request, body: bytes, depth_max: int) -> tuple[Operation[
 def _find(verb: str, path: str) -> tuple[_Route, dict[str, str]]:
     for route in _ROUTES:
         if route.verb == verb and (found := route.pattern.fullmatch(path)):
-            return route, {name: unquote(text) for name, text in found.groupdict().items()}
+            return route, found.groupdict()
     verbs = sorted({route.verb for route in _ROUTES if route.pattern.fullmatch(path)})
     advice = f"Use {' or '.join(verbs)}." if verbs else "GET /api/discover lists the routes."
     raise MethodNotFoundError(f"There is no route {verb:.20} {path:.200}. {advice}")
@@ -73,11 +73,10 @@ def _fields(body: bytes, depth_max: int) -> JsonObject:
 
 def _route(operation: Operation[Any, Any], declared: str) -> _Route:
     verb, template = declared.split()
-    # A file's path takes the rest of the URL. Any other parameter takes one segment.
-    pattern = re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", template.replace("{path}", "(?P<path>.+)"))
+    pattern, *_ = compile_path(template.replace("{path}", "{path:path}"))  # It may hold slashes.
     properties = schema_of(operation.params)["properties"]
     kinds = {name: schema.get("type") for name, schema in properties.items()}
-    return _Route(verb, re.compile(pattern), operation, kinds)
+    return _Route(verb, pattern, operation, kinds)
 
 
 # Fewest parameters first, so that /api/session/active is not taken for a session's id.

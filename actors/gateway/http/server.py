@@ -1,37 +1,31 @@
-"""The HTTP server: one task for each connection, which answers its requests in turn."""
+"""The HTTP server: from an accepted socket to hypercorn, and from its requests to an answer."""
 
-import base64
 import functools
 import logging
-from contextlib import nullcontext
-from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+import math
+import sys
+from typing import TYPE_CHECKING, Any, cast
 
+import attrs
 import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
 
-from ....protocol import codec
-from ....protocol.errors import GreenroomError, ServiceUnavailableError, UnauthorizedError
-from ....protocol.operations import Operation
-from ....protocol.results import FileBytes
+from ....protocol.errors import GreenroomError, ServiceUnavailableError
 from ..access import Access
-from ..dispatch import perform
-from ..handlers.caller import Caller
-from ..subscriptions import subscribe
 from ..websocket import CONNECTIONS_MAX, HANDSHAKE_TIMEOUT_S
 from . import admission
-from .routes import read_call
-from .sse import send_events
-from .wire import Headers, Request, Wire
+from .exchange import Exchange
 
 if TYPE_CHECKING:
     from ...kernel import Kernel
 
 logger = logging.getLogger(__name__)
-
-_JSON = ("content-type", "application/json")
-# Not Basic: a browser would keep that password and add it to any page's requests.
-_CHALLENGE = ("www-authenticate", 'Bearer realm="greenroom"')
-_INERT = (("content-security-policy", "sandbox"), ("x-content-type-options", "nosniff"))
 
 
 async def serve_http(
@@ -40,76 +34,89 @@ async def serve_http(
     listeners: list[trio.SocketListener],
     task_status: trio.TaskStatus[list[trio.SocketListener]] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    places = trio.CapacityLimiter(CONNECTIONS_MAX)
-    serve = functools.partial(_serve_socket, kernel, access, places)
+    """Hypercorn's own `serve` would let one connection's fault end all the others."""
+    config = Config.from_mapping(
+        errorlog=logger,
+        include_date_header=False,
+        include_server_header=False,
+        # Closing an idle connection would race with its client's next prompt.
+        keep_alive_timeout=math.inf,
+        keep_alive_max_requests=sys.maxsize,
+    )
+    admitted = set[trio.CancelScope]()
+    serve = functools.partial(_serve_socket, kernel, access, config, admitted)
     await trio.serve_listeners(serve, listeners, task_status=task_status)
 
 
 async def _serve_socket(
-    kernel: "Kernel", access: Access, places: trio.CapacityLimiter, stream: trio.SocketStream
+    kernel: "Kernel",
+    access: Access,
+    config: Config,
+    admitted: set[trio.CancelScope],
+    stream: trio.SocketStream,
 ) -> None:
     trio.lowlevel.current_task().name = f"connection {stream.socket.fileno()}"
-    wire = Wire(stream)
+    lifetime = trio.move_on_after(HANDSHAKE_TIMEOUT_S)
+    # Hypercorn's annotations admit only a TLS stream, and its own spelling of ASGI.
+    app, plain = cast(tuple[Any, Any], (_App(kernel, access, admitted, lifetime), stream))
+    server = _Server(ASGIWrapper(app), config, WorkerContext(None), ConnectionState({}), plain)
     try:
-        try:
-            if not places.available_tokens:
-                complaint = f"The limit of {CONNECTIONS_MAX} connections is reached."
-                raise ServiceUnavailableError(complaint)
-            with trio.fail_after(HANDSHAKE_TIMEOUT_S):
-                request = await wire.next_request()
-            async with places:
-                while request:
-                    await _serve_request(kernel, access, wire, request)
-                    request = await wire.next_request()
-        except GreenroomError as refusal:
-            await _send(wire, (), refusal)
-        await wire.linger()
-    except* (trio.BrokenResourceError, trio.TooSlowError):
-        pass  # The peer left, or never spoke.
+        with lifetime:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_hold, stream, name="socket")
+                await server.run()
+                nursery.cancel_scope.cancel()
     except* Exception:  # Whatever it is, it must cost only this connection.
         logger.exception("A connection crashed")
+    finally:
+        admitted.discard(lifetime)
 
 
-async def _serve_request(kernel: "Kernel", access: Access, wire: Wire, request: Request) -> None:
-    """A request that is refused before its body is read is the last of its connection."""
-    headers = admission.cors_headers(access, request)
+async def _hold(stream: trio.SocketStream) -> None:
+    """Hypercorn shields its writes, so only closing the socket ends one to a stalled reader."""
     try:
-        admission.check(access, request)
-        if request.verb == "OPTIONS":
-            await _send(wire, headers, None)
+        await trio.sleep_forever()
+    finally:
+        stream.socket.close()
+
+
+class _Server(TCPServer):
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        # Hypercorn would otherwise sit out the keep-alive time of a client that has left.
+        await self.context.terminated.set()
+
+
+@attrs.frozen
+class _App:
+    """The ASGI application of one connection, which has a deadline until a request is let in."""
+
+    kernel: "Kernel"
+    access: Access
+    admitted: set[trio.CancelScope]
+    lifetime: trio.CancelScope
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":  # Those have a port of their own.
+            await send({"type": "websocket.close"})
             return
-        body = await wire.read_body(request, kernel.limits.frame_bytes)
-        operation, params = read_call(request, body, kernel.limits.json_depth)
-    except GreenroomError as refusal:
-        await _send(wire, headers, refusal)
-        return
-    async with wire.watching() if operation.streams or operation.waits else nullcontext():
-        await _answer(kernel, wire, headers, operation, params)
+        request = Request(scope, receive)
+        exchange = Exchange(request, send, admission.cors_headers(self.access, request))
+        try:
+            try:
+                self._admit(request)
+            except GreenroomError as refusal:
+                await exchange.refuse_unread(refusal)
+            else:
+                await exchange.serve(self.kernel)
+        except* ClientDisconnect:
+            pass  # What has reached a session goes on without its client.
 
-
-async def _answer(
-    kernel: "Kernel", wire: Wire, headers: Headers, operation: Operation[Any, Any], params: Any
-) -> None:
-    try:
-        if operation.streams:
-            async with subscribe(kernel, params) as next_events:
-                await send_events(wire, headers, next_events)
-        else:
-            await _send(wire, headers, await perform(Caller(kernel), operation, params))
-    except GreenroomError as refusal:
-        await _send(wire, headers, refusal)
-
-
-async def _send(wire: Wire, headers: Headers, answer: object) -> None:
-    match answer:
-        case None:
-            await wire.respond(HTTPStatus.NO_CONTENT, headers)
-        case FileBytes(mime, encoded):
-            file = [*headers, ("content-type", mime), *_INERT]
-            await wire.respond(HTTPStatus.OK, file, base64.b64decode(encoded))
-        case GreenroomError():
-            challenge = [_CHALLENGE] if isinstance(answer, UnauthorizedError) else []
-            body = codec.dumps(answer.body())
-            await wire.respond(answer.status, [*headers, _JSON, *challenge], body)
-        case _:
-            await wire.respond(HTTPStatus.OK, [*headers, _JSON], codec.dumps(answer))
+    def _admit(self, request: Request) -> None:
+        admission.check(self.access, request)
+        if self.lifetime not in self.admitted:
+            if len(self.admitted) >= CONNECTIONS_MAX:
+                complaint = f"The limit of {CONNECTIONS_MAX} connections is reached."
+                raise ServiceUnavailableError(complaint)
+            self.admitted.add(self.lifetime)
+            self.lifetime.deadline = math.inf

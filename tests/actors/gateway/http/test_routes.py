@@ -1,9 +1,11 @@
 import re
+from urllib.parse import unquote
 
 import pytest
+from starlette.datastructures import Headers
+from starlette.requests import Request
 
 from greenroom.actors.gateway.http.routes import read_call
-from greenroom.actors.gateway.http.wire import Request
 from greenroom.protocol import params as p
 from greenroom.protocol.errors import GreenroomError, InvalidRequestError
 from greenroom.protocol.operations import OPERATIONS
@@ -11,7 +13,9 @@ from greenroom.protocol.values import LocationRef
 
 
 def read(line, body=b"", headers=None):
-    return read_call(Request(*line.split(), headers or {}), body, depth_max=5)
+    verb, path, query = re.split("[ ?]", f"{line}?")[:3]
+    scope = {"type": "http", "method": verb, "path": unquote(path), "query_string": query.encode()}
+    return read_call(Request(scope | {"headers": Headers(headers).raw}), body, depth_max=5)
 
 
 def test_every_route_leads_to_its_own_operation(monkeypatch):

@@ -204,13 +204,22 @@ async def test_requests_sent_together_are_answered_in_turn(daemon, url):
 async def test_what_is_not_http_gets_a_400(daemon, junk, caplog):
     answer = await read_all(await dial(daemon, junk))
     assert answer.startswith(b"HTTP/1.1 400")
-    assert b"MalformedRequestError" in answer
     assert "crashed" not in caplog.text
 
 
 async def test_a_silent_stranger_is_dropped(daemon, monkeypatch):
     monkeypatch.setattr("greenroom.actors.gateway.http.server.HANDSHAKE_TIMEOUT_S", 0.01)
     assert await read_all(await dial(daemon)) == b""
+
+
+async def test_a_connection_past_the_limit_is_told_to_try_again(home, model, monkeypatch):
+    monkeypatch.setattr("greenroom.actors.gateway.http.server.CONNECTIONS_MAX", 1)
+    async with (
+        open_daemon(home, port=0, http_port=0, models=model) as daemon,
+        open_http(daemon) as http,
+        following(http, "/api/event"),
+    ):
+        assert (await http.get("/api/health")).json()["_tag"] == "ServiceUnavailableError"
 
 
 async def test_the_stream_of_all_sessions_has_deltas_and_locations(http, url, model, project):
