@@ -152,8 +152,8 @@ async def _listen(host: str, port: int | None) -> list[trio.SocketListener]:
 
 
 def _url(scheme: str, listener: trio.SocketListener) -> str:
-    host, port, *_ = listener.socket.getsockname()
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    bound, port, *_ = listener.socket.getsockname()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound) or str(bound)
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 

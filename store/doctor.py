@@ -2,7 +2,6 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -11,8 +10,9 @@ from ..protocol.errors import StorageError
 from ..protocol.events import Event
 from ..protocol.state import SessionView
 from . import log, queries
-from .database import Connection, connect, explained, migrate, schema_version, transaction
+from .database import explained, migrate, schema_version, transaction
 from .schema import MIGRATIONS, PROJECTIONS
+from .sqlite import Connection, connect
 
 
 def check(database: Path) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import attrs
 import trio
@@ -128,5 +128,5 @@ class Supervisor(Generic[M]):
 def first_leaf(error: Exception) -> Exception:
     """Look through the groups that nurseries wrap an exception in."""
     while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]  # pyright: ignore[reportUnknownVariableType, reportUnknownMemberType]
+        error = cast(ExceptionGroup[Exception], error).exceptions[0]
     return error

@@ -26,7 +26,7 @@ def misfit(answer: str, schema: JsonObject) -> str | None:
     # With a registry of our own, a `$ref` is never fetched from the network.
     kind: Any = validators.validator_for(schema, Draft202012Validator)
     try:
-        error = next(kind(schema, registry=Registry()).iter_errors(codec.loads(answer)), None)
+        error = next(kind(schema, registry=Registry[Any]()).iter_errors(codec.loads(answer)), None)
     except codec.DecodeError as unreadable:
         return f"it is {unreadable}"
     except (Unresolvable, RecursionError):

@@ -64,7 +64,11 @@ async def _expand(caller: Caller, request: p.RunCommand) -> Prompt:
 async def _admit(caller: Caller, request: p.SendPrompt, digest: str) -> Data[Admitted]:
     kernel, prompt, blobs = caller.kernel, request.prompt, {}
     size = len(prompt.text.encode())
-    is_plain = size <= FITS_ANY_WINDOW_BYTES and not prompt.files and request.format is None
+    is_plain = (
+        size <= min(FITS_ANY_WINDOW_BYTES, kernel.limits.prompt_bytes)
+        and not prompt.files
+        and request.format is None
+    )
     # A resend gets its receipt even if its attachments have gone since.
     if not is_plain and not _is_resend(caller, request.id):
         prompt, blobs = await _check_and_load(caller, request, size)
