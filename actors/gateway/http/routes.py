@@ -35,7 +35,7 @@ def read_call(request: Request, body: bytes, depth_max: int) -> tuple[Operation[
     asked = {key: text for key, text in request.query_params.items() if text}
     params: JsonObject = {key: _typed(text, route.kinds.get(key)) for key, text in asked.items()}
 
-    in_header = unquote(request.headers.get("x-opencode-directory", ""))
+    in_header = unquote(request.headers.get("x-opencode-directory", "").encode("latin-1"))
     directory = asked.get("location[directory]") or in_header
     if directory and issubclass(route.operation.params, InLocation):
         params["location"] = {"directory": directory}

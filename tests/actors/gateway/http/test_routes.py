@@ -82,3 +82,9 @@ def test_a_bad_query_value_is_refused_by_name(query):
     with pytest.raises(InvalidRequestError) as refusal:
         read(f"GET /api/session?{query}")
     assert refusal.value.details == {"field": query.partition("=")[0]}
+
+
+def test_the_directory_header_may_be_plain_utf_8():
+    as_received = "/café".encode().decode("latin-1")
+    _, params = read("GET /api/agent", headers={"x-opencode-directory": as_received})
+    assert params.location == LocationRef("/café")
