@@ -15,6 +15,7 @@ import httptools
 import httpx2
 import trio
 
+from ..kit.supervisor import first_leaf
 from .presets import is_loopback
 
 CONNECT_TIMEOUT_S = 10.0
@@ -70,8 +71,8 @@ class Connections(httpx2.AsyncBaseTransport):
         except trio.TooSlowError:
             raise httpx2.ConnectError(f"no connection after {CONNECT_TIMEOUT_S:g} s") from None
         except (OSError, trio.BrokenResourceError) as error:
-            cause = error.__cause__ or error
-            cause = cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause
+            cause = error.__cause__
+            cause = first_leaf(cause) if isinstance(cause, Exception) else error
             raise httpx2.ConnectError(str(cause) or "the connection was closed") from cause
 
     def _proxy_for(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport | None:
@@ -79,11 +80,14 @@ class Connections(httpx2.AsyncBaseTransport):
         if not proxy or is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
             return None
         if proxy not in self._proxied:
-            self._proxied[proxy] = httpx2.AsyncHTTPTransport(
-                self._tls,
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_S),
-                proxy=proxy if "://" in proxy else f"http://{proxy}",
-            )
+            try:
+                self._proxied[proxy] = httpx2.AsyncHTTPTransport(
+                    self._tls,
+                    limits=httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_S),
+                    proxy=proxy if "://" in proxy else f"http://{proxy}",
+                )
+            except (ImportError, ValueError, httpx2.InvalidURL):  # SOCKS needs another package.
+                raise httpx2.ProxyError("HTTPS_PROXY must name an http:// proxy") from None
         return self._proxied[proxy]
 
 

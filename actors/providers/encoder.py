@@ -266,7 +266,7 @@ def object_schema(spec: ToolSpec) -> JsonObject:
     kept = {
         key: value for key, value in spec.schema.items() if key not in ("oneOf", "anyOf", "allOf")
     }
-    return {"type": "object", "properties": {}} | kept | {"type": "object"}
+    return {**kept, "type": "object", "properties": as_object(kept.get("properties"))}
 
 
 def strict_format(target: Target, request: Request) -> JsonObject | None:

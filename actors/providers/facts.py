@@ -64,7 +64,7 @@ def from_listing(entry: JsonObject) -> Facts:
     inputs = as_object(entry.get("architecture")).get("input_modalities")
     return Facts(
         as_text(entry.get("display_name") or entry.get("name")) or None,
-        next(filter(None, map(as_count, windows)), None),
+        next((size for window in windows if (size := as_count(window))), None),
         as_count(output) or None,
         _listed_prices(as_object(entry.get("pricing"))),
         "image" in inputs if isinstance(inputs, list) else None,

@@ -79,16 +79,23 @@ class Transport:
             text = response.headers.get("location", "") if response.is_redirect else response.text
             status, now_s = response.status_code, time.time()
             raise from_response(status, response.headers, text, decoder.carried, now_s)
+        reads, wait_s = response.aiter_bytes(), 0.0
         try:
-            await _relay(response, decoder, sink, idle_s)
+            await _relay(response, reads, decoder, sink, idle_s)
+            wait_s = BODY_END_WAIT_S
         finally:
-            await response.aclose()
+            await _finish(response, reads, trio.current_time() + wait_s)
 
 
-async def _relay(response: httpx2.Response, decoder: Decoder, sink: Sink, idle_s: float) -> None:
+async def _relay(
+    response: httpx2.Response,
+    reads: AsyncIterator[bytes],
+    decoder: Decoder,
+    sink: Sink,
+    idle_s: float,
+) -> None:
     """Give `sink` the events of each read. Only real events put off the idle limit."""
-    reads, opening = response.aiter_bytes(), b""
-    deadline = trio.current_time() + idle_s
+    opening, deadline = b"", trio.current_time() + idle_s
     while not decoder.done:
         read, progress = await _next_read(reads, deadline), decoder.progress
         if read is None and not decoder.whole:
@@ -105,9 +112,15 @@ async def _relay(response: httpx2.Response, decoder: Decoder, sink: Sink, idle_s
             raise failure.error
         if decoder.progress > progress:
             deadline = trio.current_time() + (USAGE_WAIT_S if decoder.whole else idle_s)
-    deadline = trio.current_time() + BODY_END_WAIT_S
-    while await _next_read(reads, deadline):
-        pass
+
+
+async def _finish(response: httpx2.Response, reads: AsyncIterator[bytes], deadline: float) -> None:
+    """Read on to the end or to a cancellation. Either unwinds the libraries' generators."""
+    try:
+        while await _next_read(reads, deadline):
+            pass
+    finally:
+        await response.aclose()
 
 
 async def _next_read(reads: AsyncIterator[bytes], deadline: float) -> bytes | None:

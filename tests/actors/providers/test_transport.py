@@ -37,6 +37,19 @@ CHAT_REPLY = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop
 SSE = "text/event-stream"
 
 
+@pytest.fixture
+def certify(tmp_path, monkeypatch):
+    def certify(name, trusted=True):
+        """Return a server's TLS context, from an authority that SSL_CERT_FILE may name."""
+        authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert(name).configure_cert(context)
+        (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        return context
+
+    return certify
+
+
 async def failure_of(model):
     with pytest.raises(ProviderError) as caught:
         await generate(model, request())
@@ -235,13 +248,8 @@ async def test_a_server_that_is_not_running_is_named():
     ("trusted", "name", "accepted"),
     [(True, "127.0.0.1", True), (False, "127.0.0.1", False), (True, "other.test", False)],
 )
-async def test_tls_checks_the_authority_and_the_name(
-    trusted, name, accepted, nursery, tmp_path, monkeypatch
-):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert(name).configure_cert(context)
-    (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+async def test_tls_checks_the_authority_and_the_name(trusted, name, accepted, certify, nursery):
+    context = certify(name, trusted)
     fake = FakeProvider([])
     serve = functools.partial(trio.serve_ssl_over_tcp, host="127.0.0.1", https_compatible=True)
     (listener,) = await nursery.start(serve, fake.serve, 0, context)
@@ -256,13 +264,29 @@ async def test_tls_checks_the_authority_and_the_name(
     assert (fake.connections, len(fake.requests)) == (1, 2 if accepted else 0)
 
 
-async def test_a_proxy_carries_requests_to_other_machines_but_not_to_this_one(monkeypatch):
-    far = "http://models.test/v1"
-    async with open_website({f"{far}/chat/completions": page(CHAT_REPLY, SSE)}) as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
-        monkeypatch.setenv("no_proxy", "other.test")
-        async with model_at(far) as model:
-            assert (await generate(model, request())).text == "Hi"
-        async with open_model("chat") as (model, _):
-            assert (await generate(model, request())).text == "ok"
-    assert len(proxy.requests) == 1
+async def test_a_proxy_carries_requests_to_other_machines_but_not_to_this_one(
+    certify, nursery, monkeypatch
+):
+    far, context, tunnels = FakeProvider(["Far"]), certify("models.test"), []
+
+    async def proxy(stream):
+        tunnels.append((await stream.receive_some()).split()[:2])
+        await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
+        await far.serve(trio.SSLStream(stream, context, server_side=True, https_compatible=True))
+
+    (listener,) = await nursery.start(functools.partial(trio.serve_tcp, proxy, 0, host="127.0.0.1"))
+    for scheme in ("http", "https"):
+        monkeypatch.setenv(f"{scheme}_proxy", f"127.0.0.1:{listener.socket.getsockname()[1]}")
+    monkeypatch.setenv("no_proxy", "other.test")
+    async with model_at("https://models.test/v1") as model:
+        assert (await generate(model, request())).text == "Far"
+    async with open_model("chat", "Near") as (model, _):
+        assert (await generate(model, request())).text == "Near"
+    assert tunnels == [[b"CONNECT", b"models.test:443"]]
+
+
+async def test_a_proxy_that_cannot_be_used_is_named_and_not_gone_around(monkeypatch):
+    monkeypatch.setenv("https_proxy", refusing_url().replace("http", "gopher"))
+    monkeypatch.setenv("no_proxy", "other.test")
+    async with model_at("https://models.test/v1") as model:
+        assert "HTTPS_PROXY must name" in (await failure_of(model)).message
