@@ -16,7 +16,6 @@ from ...protocol.model import ToolCall
 from ...protocol.text import well_formed
 from ...protocol.values import (
     Content,
-    Effect,
     ErrorInfo,
     FileChange,
     FileContent,
@@ -27,7 +26,7 @@ from ...protocol.values import (
 from ...tools import registry
 from ...tools.contract import Call, Result, ToolError
 from ...tools.output import shorten
-from ...tools.permissions.policy import Access
+from ...tools.permissions.policy import Access, Policy
 from ..kit.supervisor import first_leaf
 from . import subagents
 from .footing import Footing, current_policy
@@ -46,6 +45,7 @@ class Calls:
         self.session, self.footing, self.message_id = session, footing, message_id
         self.any_started = False
         self.changed: dict[str, None] = {}
+        self.progress: dict[str, str] = {}
         self.subagent_slots = trio.CapacityLimiter(session.kernel.limits.running_subagents)
         self._slots = trio.CapacityLimiter(session.kernel.limits.running_tools)
         self._allowed = allowed
@@ -123,22 +123,24 @@ class _Host:
         return e.CallRef(self.calls.message_id, self.call_id)
 
     async def authorise(self, *accesses: Access) -> None:
-        policy = current_policy(self.session, self.calls.footing.setup, self.calls.footing.agent)
-        verdicts = [(access, policy.judge(access)) for access in accesses]
-        for access, effect in verdicts:
-            if effect == "deny":
+        """The rules are read again after each answer, since they may have changed meanwhile."""
+        granted: list[Access] = []
+        while True:
+            policy = self._policy()
+            verdicts = [(access, policy.judge(access)) for access in accesses]
+            if denied := next((access for access, effect in verdicts if effect == "deny"), None):
                 raise Denied(
-                    f"A permission rule denies {access.action} for {', '.join(access.resources)}. "
+                    f"A permission rule denies {denied.action} for {', '.join(denied.resources)}. "
                     "Do not work around it. Tell the user if you need it."
                 )
-        for access, effect in verdicts:
-            # An "always" for one of these may cover the next.
-            if effect == "ask" and self._judge(access) != "allow":
-                await self._ask_permission(access)
+            to_ask = [a for a, effect in verdicts if effect == "ask" and a not in granted]
+            if not to_ask:
+                return
+            await self._ask_permission(to_ask[0])
+            granted.append(to_ask[0])
 
-    def _judge(self, access: Access) -> Effect:
-        footing = self.calls.footing
-        return current_policy(self.session, footing.setup, footing.agent).judge(access)
+    def _policy(self) -> Policy:
+        return current_policy(self.session, self.calls.footing.setup, self.calls.footing.agent)
 
     async def _ask_permission(self, access: Access) -> None:
         ask = e.PermissionAsked(
@@ -150,7 +152,7 @@ class _Host:
             access.metadata,
             self._source,
         )
-        answer = await self.session.asks.put(ask, lambda: self._judge(access))
+        answer = await self.session.asks.put(ask, lambda: self._policy().judge(access))
         assert isinstance(answer, e.PermissionReplied)
         if answer.reply == "reject":
             raise Denied(f"The user said no: {answer.message}")
@@ -163,7 +165,8 @@ class _Host:
         return answer.answers
 
     def report_progress(self, text: str) -> None:
-        content = (TextContent(well_formed(text)),)
+        self.calls.progress[self.call_id] = text = well_formed(text)
+        content = (TextContent(text),)
         self.session.journal.record(
             e.ToolProgress(self.calls.message_id, self.call_id, {}, content)
         )

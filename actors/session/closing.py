@@ -1,12 +1,14 @@
 """The events that close what a stopped or crashed run left open."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ...protocol import events as e
 from ...protocol import messages as m
 from ...protocol.state import SessionView
 from ...protocol.values import ErrorInfo, RunReason
 from .asks import withdrawal
+
+_UNTRACKED = "Revert does not cover a command that a restart cut off."
 
 
 def stop_error(reason: RunReason) -> ErrorInfo:
@@ -17,9 +19,15 @@ def stop_error(reason: RunReason) -> ErrorInfo:
     return ErrorInfo("interrupted", "Interrupted. It may have partly taken effect.")
 
 
-def fail_open_calls(message: m.Message | None, error: ErrorInfo) -> list[e.ToolFailed]:
+def fail_open_calls(
+    message: m.Message | None, error: ErrorInfo, progress: Mapping[str, str]
+) -> Iterator[e.ToolFailed]:
+    """`progress` holds what each call had shown by then, which the model should not lose."""
     assert isinstance(message, m.AssistantMessage)
-    return [e.ToolFailed(message.id, call.id, error) for call in message.calls if call.is_open]
+    for call in message.calls:
+        if call.is_open:
+            so_far = f"\nIts last output:\n{progress[call.id]}" if progress.get(call.id) else ""
+            yield e.ToolFailed(message.id, call.id, ErrorInfo(error.type, error.message + so_far))
 
 
 def after_crash(view: SessionView) -> Iterator[e.Body]:
@@ -30,9 +38,12 @@ def after_crash(view: SessionView) -> Iterator[e.Body]:
         return
     match last_said(view):
         case m.AssistantMessage(finish=None) as step:
-            yield from fail_open_calls(step, error)
+            commands = (call for call in step.calls if call.is_open and call.name == "bash")
+            yield from (e.FilesChanged(step.id, call.id, (), _UNTRACKED) for call in commands)
+            yield from fail_open_calls(step, error, {})
             yield e.StepFailed(step.id, error)
         case m.ShellMessage(time=m.Time(completed=None)) as shell:
+            yield e.FilesChanged(shell.id, shell.call_id, (), _UNTRACKED)
             yield e.ShellEnded(shell.id, shell.call_id, error.message)
         case _:
             pass

@@ -9,7 +9,7 @@ import attrs
 from ...protocol import events as e
 from ...protocol.fold import Transcript
 from ...protocol.messages import AssistantMessage, Message
-from ...protocol.model import ToolSpec, Turn
+from ...protocol.model import AssistantTurn, ToolSpec, ToolUse, Turn
 from ...protocol.values import ModelRef
 from . import budget
 from .turns import Reading, turn_of
@@ -36,6 +36,13 @@ class Conversation:
         A server that silently cuts a request reports too few, so the estimate sets a floor.
         """
         return max(self._corrected, self._estimated // 2)
+
+    @property
+    def ends_with_answer(self) -> bool:
+        last = self.turns[-1] if self.turns else None
+        return isinstance(last, AssistantTurn) and not any(
+            isinstance(part, ToolUse) and part.provider_result is None for part in last.parts
+        )
 
     def unread(self, window: Transcript) -> list[Message]:
         return list(itertools.islice(reversed(window), len(window) - len(self.entries)))[::-1]

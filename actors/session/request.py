@@ -23,6 +23,8 @@ async def send_request(
     signature by a new epoch without it.
     """
     await _make_room(session, footing)
+    if (await current_conversation(session, footing)).ends_with_answer:
+        session.tell_model("Continue.")  # Providers refuse a request with nothing to reply to.
     if with_tools and footing.setup.config.snapshots and "bash" in footing.tools:
         session.kernel.snapshots.warm(footing.setup.place)
     mended: set[str] = set()

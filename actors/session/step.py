@@ -138,7 +138,7 @@ class _Recorder:
             record(e.ReasoningEnded(step, id, "".join(pieces)))
         stopped = stop_error(self._session.stopped_as)
         cause = ErrorInfo(self.error.type, self.error.message) if self.error else stopped
-        for failure in fail_open_calls(view.transcript.get(step), cause):
+        for failure in fail_open_calls(view.transcript.get(step), cause, self.calls.progress):
             record(failure)
         tokens, files = self._finish.tokens, self.calls.changed_files
         cost = self._footing.model.cost(tokens)

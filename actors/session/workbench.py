@@ -64,6 +64,7 @@ def watching_files(
             session.files.follow(changes)
 
     if not setup.config.snapshots:
+        record((), {}, "Revert does not cover commands, as snapshots are off.")
         return contextlib.nullcontext()
     return session.kernel.snapshots.watch(
         setup.place, session.root_id, record, lambda: session.jobs.busy
