@@ -1,6 +1,7 @@
 """Starting and ending the terminal UI."""
 
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -87,6 +88,7 @@ def run_tui(
     home = Home.find(os.environ)
     with open_link(home) as link:
         app = GreenroomApp(link, home, directory, session_id, model, agent)
+        gc.freeze()  # Else each full collection walks every module, and a key waits for it.
         app.run()
     sys.stdout.write(app.farewell())
     if app.fault:

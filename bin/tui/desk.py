@@ -1,6 +1,7 @@
 """What the screen and the commands share: the conversation in hand, and ways to reach the user."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,6 +51,7 @@ class Desk:
         self.give_back: Callable[[str], None] = self.memory.remember
         self.offer, self.layout = Offer(), Layout()
         self.active: dict[str, Running] = {}
+        self._parents: dict[str, str | None] = {}
         self.unsent: list[str] = []
         self.conversation = self._conversation(directory, model, agent)
 
@@ -110,24 +112,28 @@ class Desk:
     async def watch_other_sessions(self) -> None:
         """Ring when one starts to wait. Asking is far cheaper than hearing all their deltas."""
         while True:
-            try:
-                active = (await self.link.call(ops.ACTIVE, p.Nothing())).data
-            except GreenroomError:  # The status line says when the daemon is away.
-                active = self.active
             waited = {id for id, state in self.active.items() if state.waiting}
-            if active != self.active:
-                self.active = active
-                self.changed()
+            with contextlib.suppress(GreenroomError):  # The screen says when the daemon is away.
+                await self._look_at_active()
             if {id for id, state in self.others().items() if state.waiting} - waited:
                 self.app.bell()
                 self.tell("Another session needs an answer. Ctrl+S lists them.")
             await asyncio.sleep(WATCH_INTERVAL_S)
 
     def others(self) -> dict[str, Running]:
-        mine = self.conversation
-        asking = {ask.session_id for ask in mine.view.asks.values()} if mine.view else set[str]()
-        own = {mine.id, *mine.subagents, *asking}
-        return {id: state for id, state in self.active.items() if id not in own}
+        """Return the other active sessions. A subagent counts as part of its parent."""
+        mine = self.conversation.id, self._parents.get(self.conversation.id)
+        roots = (id for id in self.active if id not in mine and not self._parents[id])
+        return {id: self.active[id] for id in roots}
+
+    async def _look_at_active(self) -> None:
+        active = (await self.link.call(ops.ACTIVE, p.Nothing())).data
+        parents = {id: parent for id, parent in self._parents.items() if id in active}
+        for id in active.keys() - parents.keys():
+            parents[id] = (await self.link.call(ops.GET, p.InSession(id))).data.parent_id
+        if active != self.active:
+            self.active, self._parents = active, parents
+            self.changed()
 
     def _conversation(
         self, directory: Path, model: ModelRef | None, agent: str | None

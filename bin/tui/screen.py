@@ -30,7 +30,7 @@ from .widgets.asks import Answered, AskPanel, panel_for
 from .widgets.editor import Editor
 from .widgets.scroller import Scroller
 
-FRAME_S = 1 / 30
+FRAME_S = 1 / 25
 SPINNER_S = 0.1
 SECOND_PRESS_S = 2
 LINES_AROUND_AN_ASK = 5

@@ -68,7 +68,7 @@ def card_blocks(key: str, call: m.ToolPart, opened: bool, directory: str) -> lis
         rows = diff_rows("".join(file["patch"] for file in files))
         shown = rows if opened else rows[:GLIMPSE_DIFF_ROWS]
         blocks += diff_blocks(key, shown, indent=2, fold=key)
-        return blocks + _left_out(key, len(rows) - len(shown))
+        return blocks + left_out(key, len(rows) - len(shown))
     if kind.shows_output or (opened and call.name != "task"):
         output = text_of(state.content)
         if call.name == "bash":  # The card's first line has it.
@@ -88,7 +88,7 @@ def output_blocks(key: str, output: str, opened: bool, style: str = "muted") -> 
     # A progress bar rewrites its line, and only the last version counts.
     glimpse = "\n".join(line.rstrip("\r").rpartition("\r")[2][:300] for line in tail)
     return [
-        *_left_out(key, output.count("\n") + 1 - len(tail)),
+        *left_out(key, output.count("\n") + 1 - len(tail)),
         Block(f"{key}.output.0", draw_output, (glimpse, style), fold=key),
     ]
 
@@ -104,7 +104,7 @@ def draw_output(text: str, style: str) -> Gutter:
     return Gutter(bar, plain(text, style), bar)
 
 
-def _left_out(key: str, lines: int) -> list[Block]:
+def left_out(key: str, lines: int) -> list[Block]:
     hint = one_line(plain(f"  … {counted(lines, 'more line')} · ctrl+o", "muted"))
     return [Block(f"{key}.more", Text.copy, (hint,), fold=key)] if lines else []
 
@@ -143,6 +143,8 @@ def _outcome(call: m.ToolPart, files: list[JsonObject]) -> Text:
     facts: list[str] = []
     if call.name in ("grep", "glob") and "value" in result:
         facts.append(counted(len(result["value"]), "result"))
+    if call.name == "task":
+        facts.append("ctrl+o shows its work")
     if call.name == "todowrite":
         todos = result.get("todos", ())
         facts.append(f"{sum(todo['status'] == 'completed' for todo in todos)} of {len(todos)} done")

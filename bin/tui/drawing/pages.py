@@ -140,7 +140,7 @@ def permission_blocks(ask: PermissionAsked, directory: str) -> list[Block]:
     blocks: list[Block] = []
     if command is not None:
         blocks += text_blocks("command", str(command), _draw_command)
-    if command is None or ask.action != "bash":
+    if (command is None or ask.action != "bash") and ask.resources != ("*",):
         blocks += text_blocks("resources", "\n".join(ask.resources), plain, "bold")
     for name, value in details.items():
         if value not in (*ask.resources, None) and (name, value) != ("workdir", directory):

@@ -7,6 +7,7 @@ from typing import ClassVar
 from markdown_it import MarkdownIt
 from rich import markdown
 from rich.console import Console, ConsoleOptions, JustifyMethod, RenderResult
+from rich.table import Table
 from rich.text import Text
 
 from ...terminal import printable
@@ -32,16 +33,27 @@ class _Code(markdown.CodeBlock):
         yield Gutter(Text(" "), code, style="raised")
 
 
+class _Table(markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"  # Rich would cut the end off a long path.
+            yield table
+
+
 class _Markdown(markdown.Markdown):
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = {
         **markdown.Markdown.elements,
         "heading_open": _Heading,
+        "table_open": _Table,
         "fence": _Code,
         "code_block": _Code,
     }
 
     def __init__(self, text: str) -> None:
-        super().__init__("", hyperlinks=False)
+        # Rich's own constructor builds a parser each time, which costs more than the parsing.
+        self.code_theme, self.style, self.justify, self.hyperlinks = "", "none", None, False
+        self.inline_code_lexer, self.inline_code_theme = None, ""
         self.parsed = _PARSER.parse(printable(text))
         for token in (child for parent in self.parsed for child in parent.children or ()):
             token.content = printable(token.content)  # An entity can spell a control character.
@@ -76,11 +88,30 @@ def paragraphs(text: str) -> Iterator[tuple[str, bool]]:
         yield "\n".join(lines), gap
 
 
-def prose_blocks(key: str, text: str, fold: str | None = None) -> list[Block]:
+def prose_blocks(key: str, text: str, fold: str | None = None, start: int = 0) -> list[Block]:
     return [
         Block(f"{key}.{index}", _draw, (paragraph,), gap, fold)
-        for index, (paragraph, gap) in enumerate(paragraphs(text))
+        for index, (paragraph, gap) in enumerate(paragraphs(text), start)
     ]
+
+
+class GrowingProse:
+    """Makes the blocks of a text that is streaming, and splits again only its unsettled end."""
+
+    def __init__(self) -> None:
+        self._key = self._settled_text = ""
+        self._settled: list[Block] = []
+
+    def blocks(self, key: str, text: str) -> list[Block]:
+        if key != self._key or not text.startswith(self._settled_text):
+            self._key, self._settled_text, self._settled = key, "", []
+        rest = text[len(self._settled_text) :]
+        fresh = prose_blocks(key, rest, start=len(self._settled))
+        blocks = self._settled + fresh
+        # Nothing that is appended can change what comes before the start of a paragraph.
+        if len(fresh) > 1 and fresh[-1].gap and rest.endswith(last := fresh[-1].args[0]):
+            self._settled_text, self._settled = text.removesuffix(last), blocks[:-1]
+        return blocks
 
 
 def _draw(paragraph: str) -> Gutter:

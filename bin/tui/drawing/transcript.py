@@ -9,10 +9,11 @@ from ....protocol import messages as m
 from ....protocol.text import headline
 from ..view import View
 from .blocks import Block, Gutter, marked, one_line, plain, text_blocks
-from .cards import card_blocks, draw_head, draw_output, output_blocks
+from .cards import card_blocks, draw_head, draw_output, left_out, output_blocks
 from .figures import counted, duration
-from .prose import prose_blocks
+from .prose import GrowingProse, prose_blocks
 
+PROMPT_LINES_SHOWN = 20
 _NOTE_MARKS = {"warning": "! ", "error": "✗ "}
 _CUT_SHORT = {
     "length": "The answer reached the model's output limit.",
@@ -47,6 +48,7 @@ class Layout:
         self.folds = Folds()
         self.wanted: list[str] = []
         self._made: dict[str, tuple[m.Message, Folds, list[Block]]] = {}
+        self._streaming = GrowingProse()
 
     def blocks(self, view: View, views: Mapping[str, View]) -> list[Block]:
         self.wanted = []
@@ -77,9 +79,8 @@ class Layout:
     def _message(self, message: m.Message, view: View, views: Mapping[str, View]) -> list[Block]:
         key, opened = message.id, self.folds.is_open(message.id)
         match message:
-            case m.UserMessage(text=text, files=files):
-                attached = "".join(f"\n+ {file.name or file.uri}" for file in files or ())
-                return text_blocks(key, text.strip("\n") + attached, _draw_prompt, gap=True)
+            case m.UserMessage():
+                return _prompt(message, opened)
             case m.AssistantMessage():
                 return list(self._step(message, view, views))
             case m.ShellMessage(command=command, time=time):
@@ -108,7 +109,8 @@ class Layout:
             key = f"{step.id}/{index}"
             opened = self.folds.is_open(key)
             if isinstance(part, m.TextPart):
-                blocks = prose_blocks(key, part.text)
+                grows = step.time.completed is None and part is step.content[-1]
+                blocks = (self._streaming.blocks if grows else prose_blocks)(key, part.text)
             elif isinstance(part, m.ReasoningPart):
                 blocks = _reasoning(key, part, opened, streaming=step.time.completed is None)
             else:
@@ -156,6 +158,15 @@ def _notes(view: View, after: str) -> list[Block]:
         Block(f"{after}/note{at}", marked, (_NOTE_MARKS[note.tone], note.text, note.tone), not at)
         for at, note in enumerate(view.notes.get(after, ()))
     ]
+
+
+def _prompt(message: m.UserMessage, opened: bool) -> list[Block]:
+    """Fold the end of a long one, such as a pasted log."""
+    key, lines = message.id, message.text.strip("\n").split("\n")
+    shown = lines if opened else lines[:PROMPT_LINES_SHOWN]
+    attached = [f"+ {file.name or file.uri}" for file in message.files or ()]
+    blocks = text_blocks(key, "\n".join([*shown, *attached]), _draw_prompt, gap=True, fold=key)
+    return blocks + left_out(key, len(lines) - len(shown))
 
 
 def _reasoning(key: str, part: m.ReasoningPart, opened: bool, streaming: bool) -> list[Block]:

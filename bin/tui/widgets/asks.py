@@ -147,6 +147,8 @@ class PermissionPanel(AskPanel):
             if len(saved) > SAVE_LABEL_MAX or "\n" in saved:
                 body += text_blocks("save", "\n".join(("Always would allow:", *ask.save)), gap=True)
                 saved = "what is listed above"
+            elif saved == "*":
+                saved = f"any use of {ask.action}"
             always = literal("Yes, always in this project: ") + literal(saved, "$secondary")
             options.append(("2", always))
         if ask.action in ("bash", "edit"):

@@ -105,6 +105,9 @@ class Picker(ModalScreen[T | None]):
         if self._live:
             self.set_interval(LIVE_REFRESH_S, self._search_again)
 
+    def on_resize(self) -> None:
+        self._list.styles.max_height = max(self.size.height - 10, 3)
+
     def on_input_changed(self) -> None:
         self._search_again()
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -46,7 +46,7 @@ class Scroller(Widget):
         self._top: _Position | None = None if follows else (0, 0)
         self._drawn: dict[str, tuple[Block, list[Strip]]] = {}
         self._drawn_for = (0, "")
-        self._painter = Console()
+        self._painter, self._base_style = Console(), Style()
         self._sight: list[tuple[Block, Strip]] | None = None
 
     def show(self, blocks: Sequence[Block]) -> None:
@@ -92,13 +92,18 @@ class Scroller(Widget):
                 break
         return height
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base_style = self.rich_style  # Too slow to work out for each line.
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         sight = self._in_sight()
         strip = sight[y][1] if y < len(sight) else Strip.blank(0)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             strip = self._with_selection(strip, *span)
-        strip = strip.adjust_cell_length(self.size.width).apply_style(self.rich_style)
-        return strip.apply_offsets(0, y)
+        # In this order, since a strip remembers each style that it was given.
+        strip = strip.apply_style(self._base_style).apply_offsets(0, y)
+        return strip.adjust_cell_length(self.size.width, self._base_style)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
         return selection.extract(self.visible_text()), "\n"

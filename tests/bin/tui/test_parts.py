@@ -4,7 +4,7 @@ import pytest
 
 from greenroom.bin.tui.drawing.blocks import PIECE_CHARS, pieces
 from greenroom.bin.tui.drawing.code import diff_rows
-from greenroom.bin.tui.drawing.prose import paragraphs
+from greenroom.bin.tui.drawing.prose import GrowingProse, paragraphs, prose_blocks
 from greenroom.bin.tui.memory import HISTORY_MAX, Memory
 from greenroom.bin.tui.mentions import prompt_from
 
@@ -33,6 +33,14 @@ def test_each_part_of_a_long_fence_or_table_can_be_drawn_alone(head, line):
     assert len(parts) > 1
     assert all(part.startswith(head) for part in parts)
     assert sum(part.count(line) for part in parts) == 2000
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_streaming_text_has_the_blocks_that_it_would_have_whole(end):
+    text = "One\n\n- a\n\n  b\n\n```py\nx\n\ny\n```\n\n\nTwo\nlines\n\nEnd".replace("\n", end)
+    growing = GrowingProse()
+    for so_far in [*(text[:size] for size in range(len(text))), "A retry\n\nstarts over"]:
+        assert growing.blocks("key", so_far) == prose_blocks("key", so_far)
 
 
 def test_a_long_line_is_cut_without_loss():

@@ -150,6 +150,16 @@ async def test_a_prompt_typed_while_the_daemon_is_away_is_sent_once(home, projec
         stop.set()
 
 
+async def test_a_prompt_after_a_delete_starts_another_session(ui, client, prompts):
+    ui.send("one")
+    await ui.sees("  ok", without=["interrupts"])
+    await client.call(ops.DELETE, p.InSession(ui.session_id))
+    await ui.sees("This session was deleted.")
+    ui.send("two")
+    await ui.sees("▌ two", "  ok", without=["deleted"])
+    assert await prompts(ui) == ["two"]
+
+
 async def test_with_no_model_the_first_screen_says_what_to_do(home, project):
     async with open_daemon(home, port=0), open_ui(home, project) as ui:
         await ui.sees("export ANTHROPIC_API_KEY=", "/model ollama/NAME", "no model")

@@ -1,6 +1,7 @@
 """What a run looks like."""
 
 import trio
+from textual import events
 
 from greenroom.actors.providers.scripted import Stop, Think, Use
 from greenroom.protocol import operations as ops
@@ -66,6 +67,16 @@ async def test_escapes_and_markup_stay_text(ui, model):
         r"\x1b]0;title\x07 [bold]b[/bold] <!-- c -->",
     )
     assert "\x1b" not in screen
+
+
+async def test_a_long_prompt_is_folded_and_a_wide_table_loses_nothing(ui, model):
+    model.script = [f"|path|\n|-|\n|{'deep/' * 20}end.py|"]
+    ui.app.post_message(events.Paste("\n".join(f"row {number}." for number in range(50))))
+    await ui.sees("row 49.")
+    ui.press("enter")
+    await ui.sees("row 19.", "30 more lines", "end.py", without=["row 49."])
+    await ui.click("30 more lines")
+    await ui.sees("row 21.", without=["30 more lines"])
 
 
 async def test_a_long_session_opens_at_its_end_and_scrolls_to_its_start(client, home, project):
