@@ -93,7 +93,8 @@ class Narrator:
     def paused(self) -> Generator[None]:
         """Hold events back, so that nothing is printed into a question. The step waits for it."""
         self.end_line()
-        self._held = held = []
+        held: list[Event] = []
+        self._held = held
         try:
             yield
         finally:

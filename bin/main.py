@@ -108,7 +108,12 @@ def greenroom(context: click.Context, model: str | None, agent: str | None) -> N
 def main() -> NoReturn:
     gc.set_threshold(20_000)  # Imports make many objects and no garbage: collecting slows them.
     warnings.formatwarning = _format_warning
-    sys.exit(execute(sys.argv[1:]))
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # The caller closed it, as `<&-` does.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as the process does)
+    status = execute(sys.argv[1:])
+    gc.freeze()  # Spares the interpreter a last walk over everything.
+    sys.exit(status)
 
 
 def execute(arguments: list[str]) -> int:

@@ -36,15 +36,15 @@ UNATTENDED = Refusal(
 NOBODY_THERE = "Nobody is here to answer. Use your own judgement, and say what you assumed."
 
 
-@attrs.define
 class Responder:
     """Holds the open asks. One that is settled elsewhere is dropped, even while being decided."""
 
-    client: "Client"
-    permissions: Permissions
-    questions: Questions | None
-    _open: dict[str, tuple[e.Ask, trio.CancelScope]] = attrs.field(init=False, factory=dict)
-    _arrived: trio.Event = attrs.field(init=False, factory=trio.Event)
+    def __init__(
+        self, client: "Client", permissions: Permissions, questions: Questions | None
+    ) -> None:
+        self.client, self.permissions, self.questions = client, permissions, questions
+        self._open: dict[str, tuple[e.Ask, trio.CancelScope]] = {}
+        self._arrived = trio.Event()
 
     def observe(self, body: e.Body) -> None:
         if isinstance(body, e.Ask):

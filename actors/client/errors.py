@@ -3,6 +3,12 @@
 from ...protocol.errors import GreenroomError
 from ...protocol.values import ErrorInfo, RunReason
 
+_ENDINGS: dict[RunReason, str] = {
+    "declined": "ended, since one of its requests was declined",
+    "interrupted": "was interrupted",
+    "crashed": "was cut off by a crash. Send a prompt to go on",
+}
+
 
 class DaemonUnreachableError(GreenroomError):
     """No daemon is running, none could be started, or it went away and did not come back."""
@@ -16,7 +22,7 @@ class RunError(GreenroomError):
     """The run ended without an answer to the prompt. `error` is set if it failed."""
 
     def __init__(self, reason: RunReason, error: ErrorInfo | None = None) -> None:
-        super().__init__(error.message if error else f"The run ended early: {reason}.")
+        super().__init__(error.message if error else f"The run {_ENDINGS.get(reason, reason)}.")
         self.reason: RunReason = reason
         self.error = error
 

@@ -45,7 +45,13 @@ def has_crashed(home: Home) -> bool:
 async def start_daemon(home: Home) -> ServerInfo:
     """Return once a daemon listens. Of several callers at once, only one starts it."""
     for folder in (home.data, home.logs):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise DaemonUnreachableError(
+                f"Cannot make the folder {folder} ({error.strerror}). "
+                "Set GREENROOM_HOME to one that you can write to."
+            ) from None
     with trio.move_on_after(START_TIMEOUT_S):
         while not (info := find_daemon(home)):
             with _try_lock(home.data / "start.lock", fcntl.LOCK_EX) as our_turn:

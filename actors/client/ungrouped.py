@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
-from typing import cast
 
 import trio
 
@@ -17,7 +16,7 @@ def ungrouped() -> Generator[None]:
         _, failures = group.split(trio.Cancelled)
         failure: BaseException | None = failures
         while isinstance(failure, BaseExceptionGroup):
-            failure, *others = cast(BaseExceptionGroup, failure).exceptions
+            failure, *others = failure.exceptions
             if others:
                 raise
         if failure is None:

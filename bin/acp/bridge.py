@@ -37,7 +37,9 @@ class Bridge:
     def __init__(self, client: Client, editor: Editor) -> None:
         self._client, self._editor = client, editor
         self._cancelled = defaultdict[str, trio.Event](trio.Event)  # For a session's open prompts.
-        self._methods: dict[str, tuple[type, Callable[[Any], Awaitable[JsonObject | Opened]]]] = {
+        self._methods: dict[
+            str, tuple[type[Any], Callable[[Any], Awaitable[JsonObject | Opened]]]
+        ] = {
             "initialize": (p.Nothing, self._initialize),
             "session/new": (r.NewSession, self._new),
             "session/load": (r.LoadSession, self._load),

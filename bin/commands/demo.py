@@ -19,7 +19,7 @@ from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.home import Home
 from ...protocol.text import headline
-from ...protocol.values import Prompt, Rule, TextContent
+from ...protocol.values import Delivery, Prompt, Rule, TextContent
 from ..activity import Narrator
 from ..output import DIM, print_patch, say
 
@@ -111,10 +111,16 @@ async def _play(client: Client, project: Path, interjected: trio.Event) -> str:
     session = await client.create(project)
     await client.call(ops.PERMISSION_SET, p.SetRules(session.id, (Rule("bash", "*", "allow"),)))
     env = {"PATH": os.pathsep.join((str(_PYTHON.parent), os.defpath))}
+
+    async def send(text: str, delivery: Delivery) -> None:
+        await client.call(
+            ops.PROMPT, p.SendPrompt(session.id, Prompt(text), None, delivery, env=env)
+        )
+
     say(f"» {_PROMPT}", "cyan")
     narrator = Narrator()
     async with session.events(live=True) as events:
-        await client.call(ops.PROMPT, p.SendPrompt(session.id, Prompt(_PROMPT), env=env))
+        await send(_PROMPT, "steer")
         async for event in events:
             narrator.show(event)
             match event.body:
@@ -122,9 +128,8 @@ async def _play(client: Client, project: Path, interjected: trio.Event) -> str:
                     for line in text.strip().split("\n")[:_RESULT_LINES_MAX]:
                         narrator.note(f"    {line}", DIM)
                 case e.ToolCalled(tool="read"):
-                    for text, delivery in ((_QUEUED, "queue"), (_STEER, "steer")):
-                        params = p.SendPrompt(session.id, Prompt(text), None, delivery, env=env)
-                        await client.call(ops.PROMPT, params)
+                    await send(_QUEUED, "queue")
+                    await send(_STEER, "steer")
                 case e.PromptAdmitted(prompt=prompt, delivery=delivery) if prompt.text != _PROMPT:
                     narrator.note(
                         f"+ into the inbox, to {delivery}: {headline(prompt.text)}", "yellow"

@@ -1,7 +1,6 @@
 """`greenroom run`: one prompt, seen through to its answer."""
 
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from ...protocol import codec
 from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
-from ...protocol.errors import SessionNotFoundError
+from ...protocol.errors import InvalidRequestError, SessionNotFoundError
 from ...protocol.events import PermissionAsked
 from ...protocol.values import Admitted, ModelRef
 from ..activity import Narrator
@@ -48,6 +47,10 @@ class Options:
     detach: bool
     quiet: bool
     as_json: bool
+
+    @property
+    def continues(self) -> bool:
+        return self.resume or self.session is not None
 
 
 def _read_schema(_: click.Context, __: click.Parameter, given: str | None) -> JsonObject | None:
@@ -104,22 +107,21 @@ def run(prompt: tuple[str, ...], **given: Any) -> None:
 @connected
 async def _run(client: Client, text: str, options: Options) -> None:
     session = await _open_session(client, options)
-    send = partial(session.send, text, "queue", files=options.files, schema=options.schema)
     if options.detach:
-        receipt = await send()
+        receipt = await _send(session, text, options)
         print_json(receipt) if options.as_json else say(session.id)
         return
     whole_only = options.quiet or options.schema is not None
     narrator = Narrator(answer=not whole_only, activity=not options.quiet)
     on_event = print_json if options.as_json else narrator.show
     async with watch(session.id, _responder(client, narrator, options.yes)) as watched:
-        receipt = await send()
+        receipt = await _send(session, text, options)
         if watched.was_busy and not options.quiet:
             narrator.note("Queued behind the session's current work.")
         try:
             answer = await _until_ctrl_c(client, watched, receipt, on_event)
         except RunError as error:
-            if options.resume or options.session:  # Else the user would send it a second time.
+            if options.continues:  # Else the user would send it a second time.
                 await _mention_if_kept(client, receipt, error)
             raise
         finally:
@@ -130,6 +132,15 @@ async def _run(client: Client, text: str, options: Options) -> None:
         print_json(decode_answer(answer, options.schema))
     elif options.quiet:
         say(answer.rstrip("\n"))
+
+
+async def _send(session: Session, text: str, options: Options) -> Admitted:
+    try:
+        return await session.send(text, "queue", files=options.files, schema=options.schema)
+    except InvalidRequestError:
+        if not options.continues:  # Left empty, it would be the one that --continue picks.
+            await session.client.call(ops.DELETE, p.InSession(session.id))
+        raise
 
 
 async def _mention_if_kept(client: Client, receipt: Admitted, error: RunError) -> None:
@@ -145,7 +156,7 @@ async def _mention_if_kept(client: Client, receipt: Admitted, error: RunError) -
 async def _open_session(client: Client, options: Options) -> Session:
     if options.agent is not None:
         await _check_agent(client, options)
-    if not options.resume and options.session is None:
+    if not options.continues:
         return await client.create(here().directory, model=options.model, agent=options.agent)
     info = await find_session(client, options.session)
     if options.model and options.model != info.model:

@@ -57,14 +57,17 @@ async def send(
 async def wait(client: Client, session: str | None, timeout: float | None, as_json: bool) -> None:  # noqa: ASYNC109 (the option's name)
     """Wait until a session is idle. Exits with 1 unless its last run completed."""
     info = await find_session(client, session)
+    outcome = None
     with ungrouped():
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_point_out_asks, client, info.id)
-            with trio.move_on_after(math.inf if timeout is None else timeout) as patience:
+            with trio.move_on_after(math.inf if timeout is None else timeout):
                 outcome = await client.session(info.id).wait()
             nursery.cancel_scope.cancel()
-    if patience.cancelled_caught:
-        raise click.ClickException(f"The session is still running after {timeout:g} s.")
+    if outcome is None:  # A very short timeout can pass before an idle session has answered.
+        if info.id in (await client.call(ops.ACTIVE, p.Nothing())).data:
+            raise click.ClickException(f"The session is still running after {timeout:g} s.")
+        outcome = await client.session(info.id).wait()
     if as_json:
         print_json(outcome)
     if outcome.reason not in (None, "completed"):

@@ -13,21 +13,21 @@ class Relay:
     """While `muted`, the daemon hears the client and its answers are lost."""
 
     def __init__(self, port):
-        self._port, self._connections, self._down = port, set(), False
-        self.muted = False
+        self._port, self._connections, self._mended = port, set(), trio.Event()
+        self.mend()
 
     def cut(self):
-        """Drop every connection, and refuse new ones until `mend`."""
-        self._down = True
+        """Drop every connection, and hold new ones until `mend`."""
+        self._mended = trio.Event()
         for scope in self._connections:
             scope.cancel()
 
     def mend(self):
-        self._down = self.muted = False
+        self.muted = False
+        self._mended.set()
 
     async def carry(self, client):
-        if self._down:
-            return
+        await self._mended.wait()
         daemon = await trio.open_tcp_stream("127.0.0.1", self._port)
         async with daemon, trio.open_nursery() as nursery:
             self._connections.add(nursery.cancel_scope)

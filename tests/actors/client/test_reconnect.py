@@ -1,5 +1,6 @@
 """What a client does when its connection is cut, or its daemon goes away."""
 
+import attrs
 import pytest
 import trio
 
@@ -10,6 +11,7 @@ from greenroom import operations as ops
 from greenroom import params as p
 from greenroom.actors.client import exchange
 from greenroom.actors.daemon import open_daemon
+from greenroom.protocol import codec
 from support.relay import open_relay
 
 
@@ -43,8 +45,9 @@ async def test_a_prompt_whose_receipt_was_lost_becomes_one_message(relay, remote
     relay.muted = True
     async with trio.open_nursery() as nursery:
         nursery.start_soon(lose_the_receipt)
-        assert await remote.ask("once") == "ok"
+        receipt = await remote.steer("once")
     assert await session.said() == ["once", "ok"]
+    assert (await session.messages())[0].id == receipt.id
 
 
 async def test_a_request_that_is_unsafe_to_repeat_is_not_sent_again(relay, remote, session):
@@ -149,6 +152,13 @@ async def test_a_client_outlives_its_daemon(home, project):
             assert await session.ask("two") == "second"
             assert [m.text for m in await session.messages()] == ["one", "first", "two", "second"]
         second.set()
+
+
+async def test_a_daemon_of_another_version_is_pointed_out(home, daemon):
+    home.server_file.write_bytes(codec.dumps(attrs.evolve(daemon.info, version="0.0.1")))
+    with pytest.warns(greenroom.VersionWarning, match="greenroom stop"):
+        async with greenroom.connect(home) as client:
+            assert client.connected
 
 
 async def test_with_no_daemon_and_no_start_the_error_says_what_to_do(home):

@@ -160,6 +160,8 @@ async def test_a_prompt_that_could_not_start_is_kept_and_can_be_dropped(
         (["-m", "sonnet", "x"], 2, "provider/model"),
         (["-f", "none.txt", "x"], 2, "none.txt"),
         (["--schema", "{broken", "x"], 2, "not valid JSON"),
+        (["--schema", '{"type": 7}', "x"], 1, "not a valid JSON Schema"),
+        (["-f", "/dev/null", "x"], 1, "Cannot attach"),
         (["-c", "-s", "a", "x"], 2, "not both"),
         (["-d", "-y", "x"], 2, "--detach"),
         (["-s", "", "x"], 2, "id is empty"),

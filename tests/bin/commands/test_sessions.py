@@ -30,9 +30,28 @@ async def test_sessions_lists_this_folder_with_each_ones_state(cli, session, mod
     assert (row.split()[1], row.split()[-1]) == ("asking", "here")
     assert "elsewhere" in (await cli("sessions", "--all")).out
     assert "asking" in (await cli("status")).out
-    status, _, err = await cli("wait", "--timeout", "1")
+    status, _, err = await cli("wait", "--timeout", "0")
     assert status == 1
-    assert "still running after 1 s" in err
+    assert "still running after 0 s" in err
+
+
+async def test_wait_points_out_an_ask(cli, session, model, monkeypatch):
+    model.script = [Use("bash", {"command": "true"})]
+    await session.send("go")
+    ask = await session.until(e.PermissionAsked)
+    hints, told = [], trio.Event()
+    token = trio.lowlevel.current_trio_token()
+
+    def say(text, *_, **__):
+        hints.append(text)
+        token.run_sync_soon(told.set)
+
+    monkeypatch.setattr("greenroom.bin.commands.steering.say", say)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(cli, "wait")
+        await told.wait()
+        await session.call(ops.PERMISSION_REPLY, ask.id, "once")
+    assert hints == [f"The session needs an answer: greenroom attach {session.id[:18]}"]
 
 
 async def test_the_start_of_an_id_must_name_one_session(cli, client, project):
@@ -69,6 +88,7 @@ async def test_send_steers_or_queues_and_interrupt_keeps_the_inbox(cli, session,
     assert "Waiting (queue): later" in (await cli("show")).out
     await cli("send", session.id, "go on")
     assert (await cli("wait", "--json")).json == {"reason": "completed"}
+    assert (await cli("wait", "--timeout", "0")).status == 0
     assert await session.said() == ["first", "sooner", "go on", "ok", "later", "ok"]
 
 

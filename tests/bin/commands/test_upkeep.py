@@ -48,6 +48,12 @@ async def test_status_and_stop_start_no_daemon(cli, home):
     assert not home.database.exists()
 
 
+async def test_a_home_that_cannot_be_made_is_named(cli, project, monkeypatch):
+    (project / "file").touch()
+    monkeypatch.setenv("GREENROOM_HOME", "file")
+    assert f"Cannot make the folder {project / 'file'}" in (await cli("sessions")).err
+
+
 async def test_the_tree_shows_a_session_and_no_token(cli, daemon, session):
     await session.run()
     assert f"─ session {session.id}" in (await cli("status", "--tree")).out
