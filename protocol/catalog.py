@@ -5,8 +5,7 @@ from typing import Literal
 import attrs
 
 from .codec import JsonObject
-from .model import Limit
-from .values import ModelRef, Rule
+from .values import Limit, ModelRef, Rule
 
 
 @attrs.frozen

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 import attrs
 
 from .codec import JsonObject
-from .values import ErrorType, Finish, ModelRef, Tokens
+from .values import ErrorType, Finish, Limit, ModelRef, Tokens
 
 # The request.
 
@@ -228,14 +228,6 @@ class ProviderError(Exception):
 
     def __str__(self) -> str:
         return self.message
-
-
-@attrs.frozen
-class Limit:
-    """Sizes in tokens. A `context` of 0 means that the window is not known."""
-
-    context: int
-    output: int
 
 
 Sink = Callable[[Sequence[StreamEvent]], Awaitable[None]]

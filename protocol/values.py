@@ -62,6 +62,14 @@ class ModelRef:
 
 
 @attrs.frozen
+class Limit:
+    """Sizes in tokens. A `context` of 0 means that the window is not known."""
+
+    context: int
+    output: int
+
+
+@attrs.frozen
 class CacheTokens:
     read: int = 0
     write: int = 0
