@@ -21,8 +21,9 @@ _MARGIN = "│ "
 _LINE_BYTES_MAX = 1 << 16
 
 
-def has_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+def has_terminal(*, stdin_is_spent: bool) -> bool:
+    """Piping in a prompt does not mean that nobody is there. Any other use of stdin does."""
+    return sys.stderr.isatty() and (stdin_is_spent or sys.stdin.isatty())
 
 
 @attrs.frozen
@@ -108,15 +109,19 @@ def _quote(text: str) -> None:
 
 
 async def read_line(prompt: str) -> str | None:
-    terminal = sys.stdin.fileno()
-    # What was typed before the question appeared is no answer to it.
-    termios.tcflush(terminal, termios.TCIFLUSH)
-    say(prompt, "yellow", err=True, end="")
+    if sys.stdin.isatty():
+        terminal = os.dup(sys.stdin.fileno())
+    else:
+        terminal = os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY)
     line = b""
     try:
+        # What was typed before the question appeared is no answer to it.
+        termios.tcflush(terminal, termios.TCIFLUSH)
+        say(prompt, "yellow", err=True, end="")
         await trio.lowlevel.wait_readable(terminal)
         line = os.read(terminal, _LINE_BYTES_MAX)
     finally:
+        os.close(terminal)
         if not line.endswith(b"\n"):
             say(err=True)
     return line.decode(errors="replace").strip() if line else None

@@ -56,13 +56,17 @@ def parse_model(name: str | None) -> ModelRef | None:
         raise click.BadParameter(f"{error}.", param_hint="--model") from None
 
 
+def takes_stdin(words: tuple[str, ...]) -> bool:
+    return not words or "-" in words
+
+
 def read_prompt(words: tuple[str, ...]) -> str:
     """Join the words. Standard input stands in for a `-` among them, or for no words at all."""
     if not words and sys.stdin.isatty():
         raise click.UsageError("Give a prompt, as arguments or on standard input.")
     typed = " ".join(word for word in words if word != "-")
     piped = ""
-    if not words or "-" in words:
+    if takes_stdin(words):
         piped = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     text = f"{typed}\n\n{piped}" if typed and piped else typed or piped
     if not text.strip():

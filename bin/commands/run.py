@@ -32,6 +32,7 @@ from .common import (
     here,
     parse_model,
     read_prompt,
+    takes_stdin,
 )
 
 
@@ -47,6 +48,7 @@ class Options:
     detach: bool
     quiet: bool
     as_json: bool
+    attended: bool
 
     @property
     def continues(self) -> bool:
@@ -96,7 +98,7 @@ def run(prompt: tuple[str, ...], **given: Any) -> None:
 
     Exits with 0 for an answer, 1 for none, 2 for wrong usage and 130 after Ctrl-C.
     """
-    options = Options(**given)
+    options = Options(**given, attended=has_terminal(stdin_is_spent=takes_stdin(prompt)))
     if options.resume and options.session is not None:
         raise click.UsageError("Give --continue or --session, not both.")
     if options.detach and options.yes:
@@ -114,7 +116,7 @@ async def _run(client: Client, text: str, options: Options) -> None:
     whole_only = options.quiet or options.schema is not None
     narrator = Narrator(answer=not whole_only, activity=not options.quiet)
     on_event = print_json if options.as_json else narrator.show
-    async with watch(session.id, _responder(client, narrator, options.yes)) as watched:
+    async with watch(session.id, _responder(client, narrator, options)) as watched:
         receipt = await _send(session, text, options)
         if watched.was_busy and not options.quiet:
             narrator.note("Queued behind the session's current work.")
@@ -176,14 +178,15 @@ async def _check_agent(client: Client, options: Options) -> None:
         raise click.ClickException(f"There is no agent {options.agent!r}. There are: {known}.")
 
 
-def _responder(client: Client, narrator: Narrator, yes: bool) -> Responder:
+def _responder(client: Client, narrator: Narrator, options: Options) -> Responder:
     async def refuse(ask: PermissionAsked) -> Decision:
         narrator.note(
             f"Refused, with no terminal to ask on (--yes allows it): {gist(ask)}", "yellow"
         )
         return UNATTENDED
 
-    if not has_terminal():
+    yes = options.yes
+    if not options.attended:
         return Responder(client, "allow" if yes else refuse, None)
     interviewer = Interviewer(narrator)
     return Responder(client, "allow" if yes else interviewer.permission, interviewer.questions)

@@ -117,6 +117,17 @@ async def test_a_reader_that_falls_behind_misses_nothing(client, session, model,
         assert await read_until(events, e.RunEnded) == await session.events()
 
 
+async def test_a_stream_of_all_sessions_marks_its_gap(relay, remote, session):
+    async with remote.client.subscribe() as events:
+        assert (await anext(events)).body == e.Connected()
+        relay.cut()
+        await session.call(ops.RENAME, "missed")
+        relay.mend()
+        assert (await anext(events)).body == e.Connected()
+        await session.call(ops.RENAME, "heard")
+        assert (await anext(events)).body == e.Renamed("heard")
+
+
 async def test_a_lent_tool_is_lent_again(relay, remote, model):
     @greenroom.tool
     async def ping() -> str:

@@ -35,9 +35,9 @@ class Terminal:
 
 
 @contextlib.asynccontextmanager
-async def on_a_terminal(*arguments):
+async def on_a_terminal(*arguments, **redirects):
     ours, theirs = os.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs) | redirects
     process = await trio.lowlevel.open_process([*COMMAND, *arguments], **streams)
     try:
         async with trio.lowlevel.FdStream(ours) as stream:
@@ -59,7 +59,9 @@ async def test_on_a_terminal_the_user_is_asked_and_ctrl_c_interrupts(
         Use("question", {"questions": [{"question": "Tea?", "header": "T", "options": options}]}),
         Use("bash", {"command": "touch never"}),
     ]
-    async with on_a_terminal("run", "-c", "go") as terminal:
+    async with on_a_terminal("run", "-c", stdin=subprocess.PIPE) as terminal:
+        async with terminal.process.stdin as pipe:
+            await pipe.send_all(b"go")
         await terminal.answer("instead: ", "y")
         assert "│ touch made #\\x1b[2K\r\n│ Allow nothing?" in terminal.screen
         assert "\x1b[33m" in terminal.screen
