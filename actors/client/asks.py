@@ -42,7 +42,8 @@ class Responder:
     def __init__(
         self, client: "Client", permissions: Permissions, questions: Questions | None
     ) -> None:
-        self.client, self.permissions, self.questions = client, permissions, questions
+        self.client, self.questions = client, questions
+        self.permissions: Permissions = permissions
         self._open: dict[str, tuple[e.Ask, trio.CancelScope]] = {}
         self._arrived = trio.Event()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import cast
 
 import trio
 
@@ -14,15 +15,19 @@ def ungrouped() -> Generator[None]:
     except BaseExceptionGroup as group:
         # A scope that is still cancelled raises again at the next checkpoint.
         _, failures = group.split(trio.Cancelled)
-        failure: BaseException | None = failures
-        while isinstance(failure, BaseExceptionGroup):
-            failure, *others = failure.exceptions
-            if others:
-                raise
-        if failure is None:
+        if failures is None or (failure := _only_leaf(failures)) is None:
             raise
         context = failure.__context__
         try:
             raise failure
         finally:
             failure.__context__ = context
+
+
+def _only_leaf(group: BaseExceptionGroup[BaseException]) -> BaseException | None:
+    first, *others = group.exceptions
+    if others:
+        return None
+    if isinstance(first, BaseExceptionGroup):
+        return _only_leaf(cast("BaseExceptionGroup[BaseException]", first))
+    return first
