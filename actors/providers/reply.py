@@ -41,12 +41,13 @@ _DELTAS = {"text": TextDelta, "reasoning": ReasoningDelta, "call": ToolInputDelt
 class Part:
     """A text, a piece of reasoning or a call that has started. Its decoder sets `metadata`."""
 
-    __slots__ = ("half", "hosted", "id", "kind", "metadata", "name", "pieces")
+    __slots__ = ("awaits_result", "half", "hosted", "id", "kind", "metadata", "name", "pieces")
 
     def __init__(self, kind: Kind, id: str, name: str = "", hosted: bool = False) -> None:
         self.kind: Kind = kind
         self.id, self.name, self.hosted = id, name, hosted
         self.metadata: JsonObject | None = None
+        self.awaits_result = False
         self.pieces: list[str] = []
         self.half = ""  # The start of a character whose end is still to come.
 
@@ -115,10 +116,13 @@ class Reply:
             case "call":
                 self._called |= not part.hosted
                 self._emit(ToolInputEnd(part.id, text))
-                self._emit(_call(part, text, cut))
+                self._emit(call := _call(part, text, cut))
+                part.awaits_result = part.hosted and isinstance(call, ToolCall)
 
     def hosted_result(self, part: Part, text: str, result: Any) -> None:
-        self._emit(ToolResult(part.id, well_formed(text), _storable(result)))
+        if part.awaits_result:  # A call that is unfinished, or has failed, can take none.
+            part.awaits_result = False
+            self._emit(ToolResult(part.id, well_formed(text), _storable(result)))
 
     def finish(self, finish: Finish, tokens: Tokens) -> None:
         for part in tuple(self.open.values()):

@@ -35,7 +35,7 @@ def decode(protocol, *reads):
     events = [event for read in reads for event in decoder.feed(read)] + decoder.close()
     assert events[0] == m.StepStart()
     assert [e for e in events if isinstance(e, m.StreamFinish | m.StreamError)] == events[-1:]
-    kinds, texts = {}, {}
+    kinds, texts, hosted = {}, {}, []
     for event, following in itertools.pairwise(events):
         codec.dumps(event)  # Raises for half a character.
         if type(event) in PARTS:
@@ -47,6 +47,11 @@ def decode(protocol, *reads):
         elif isinstance(event, m.TextEnd | m.ReasoningEnd | m.ToolInputEnd):
             assert isinstance(event, kinds[event.id][1])
             assert texts.pop(event.id) == event.text
+        elif isinstance(event, m.ToolCall) and event.provider_executed:
+            hosted.append(event.id)
+        elif isinstance(event, m.ToolResult):
+            assert event.id in hosted
+            hosted.remove(event.id)
         if isinstance(event, m.ToolInputEnd):
             assert isinstance(following, m.ToolCall | m.ToolError)
     assert not texts or isinstance(events[-1], m.StreamError)
@@ -252,6 +257,11 @@ def test_a_chat_call_after_a_finish_reason_is_not_lost():
 @pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "aborted"])
 def test_a_chat_reply_that_ends_in_failure_is_retried(reason):
     assert gist(decode("chat", chat({"content": "a"}, finish=reason))) == [("retry", "unavailable")]
+
+
+def test_a_providers_own_call_that_failed_gets_no_result_as_well():
+    events = decode("messages", written("messages", ("search", "s", '{"query"', "u")))
+    assert gist(events) == ["not run", "stop"]
 
 
 def test_a_refusal_is_text_and_a_finish():
