@@ -13,12 +13,16 @@ from .values import Delivery, Rule, SessionInfo, Todo
 
 @attrs.frozen
 class SessionState:
-    """`crashes` counts the runs that have crashed since a step last finished."""
+    """`crashes` counts the runs that have crashed since a step last finished.
+
+    `compacting` is the id of a summary that is being written, which is no message yet.
+    """
 
     info: SessionInfo
     run: e.RunStarted | None = None
     outcome: e.RunEnded | None = None
     crashes: int = 0
+    compacting: str | None = None
     rules: tuple[Rule, ...] = ()
     todos: tuple[Todo, ...] = ()
 
@@ -34,6 +38,10 @@ def state_after(state: SessionState, event: Event) -> SessionState:
             return evolve(state, run=None, outcome=outcome, crashes=crashes)
         case e.StepEnded():
             return evolve(state, info=info, crashes=0)
+        case e.CompactionStarted(id):
+            return evolve(state, compacting=id)
+        case e.CompactionEnded() | e.CompactionFailed():
+            return evolve(state, info=info, compacting=None)
         case e.RulesSet(rules):
             return evolve(state, rules=rules)
         case e.TodoUpdated(todos):

@@ -71,6 +71,7 @@ class _Actor:
     async def serve(self) -> mail.Delete | None:
         await recover(self.session, self.slot)
         while message := await self._next_message():
+            self.session.journal.require_sound()
             if isinstance(message, mail.Delete):
                 return message
             if isinstance(message, mail.Finished):

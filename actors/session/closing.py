@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ...protocol import events as e
 from ...protocol import messages as m
 from ...protocol.state import SessionView
-from ...protocol.values import ErrorInfo, RunReason
+from ...protocol.values import ErrorInfo, RunReason, Tokens
 from .asks import withdrawal
 
 _UNTRACKED = "Revert does not cover a command that a restart cut off."
@@ -31,7 +31,7 @@ def fail_open_calls(
 
 
 def after_crash(view: SessionView) -> Iterator[e.Body]:
-    """Close every ask, call, step, shell command and run that the log shows as open."""
+    """Close every ask, call, step, shell command, summary and run that the log shows as open."""
     error = stop_error("crashed")
     yield from map(withdrawal, view.asks.values())
     if not view.state.run:
@@ -47,6 +47,8 @@ def after_crash(view: SessionView) -> Iterator[e.Body]:
             yield e.ShellEnded(shell.id, shell.call_id, error.message)
         case _:
             pass
+    if summary_id := view.state.compacting:
+        yield e.CompactionFailed(summary_id, error, 0.0, Tokens())
     yield e.RunEnded("crashed", error)
 
 

@@ -62,6 +62,10 @@ class Journal:
         """Return once all recorded so far is committed and published, or raise why it is not."""
         if self._latest:
             await self._latest.settled.wait()
+        self.require_sound()
+
+    def require_sound(self) -> None:
+        """Once a write is lost, `view` is ahead of the log, and nothing may be decided from it."""
         if self._failure:
             raise self._failure
 
@@ -77,7 +81,7 @@ class Journal:
             await self.flush()
 
     async def raise_on_failure(self) -> NoReturn:
-        """Once a write is lost, `view` is ahead of the log, and the session must be rebuilt."""
+        """End the session as soon as a write is lost, so that it is rebuilt from the log."""
         await self._failed.wait()
         assert self._failure
         raise self._failure

@@ -34,6 +34,8 @@ class Progress:
 
 async def run(session: Session, resumed: bool) -> None:
     """Raises RunFailed or SetupError. Input that the model has not seen stays in the inbox."""
+    if (last := session.view.state.outcome) and last.reason == "crashed":
+        await session.journal.flush()  # On a disk that stays full, each restart would cost money.
     unfinished = resumed and last_said(session.view) is not None
     progress = Progress(_last_format(session) if unfinished else None)
     while unfinished or session.view.pending:
