@@ -235,6 +235,13 @@ async def test_what_is_not_covered_is_named(session, model, project, command, to
     assert told in " ".join((await undo(session, await turn(session, model, command))).untracked)
 
 
+async def test_with_snapshots_off_only_file_tools_are_covered(session, model, project, home):
+    home.config_file.write_text('{"snapshots": false}')
+    state = await undo(session, await turn(session, model, write("a", ""), bash("touch b")))
+    assert listing(project) == {"b": b""}
+    assert "snapshots are off" in state.untracked[0]
+
+
 async def test_a_write_that_fails_is_a_conflict_and_the_rest_is_done(
     session, model, project, monkeypatch
 ):
