@@ -75,12 +75,15 @@ def from_table(provider_id: str | None, url: str, model_id: str) -> Facts:
     """Look a model up in genai-prices, offline. Blocks: the first call imports the table."""
     from genai_prices.data_snapshot import get_snapshot
 
-    # Behind a gateway that the table does not know, the model's name alone has to tell.
-    for provider in ((provider_id, url), (None, None)):
-        with contextlib.suppress(LookupError):
-            _, model = get_snapshot().find_provider_model(model_id, None, *provider)
-            prices = model.get_prices(datetime.datetime.now(datetime.UTC))
-            return Facts(model.name, model.context_window, cost=_tiers(prices))
+    find = get_snapshot().find_provider_model
+    with contextlib.suppress(LookupError):
+        _, model = find(model_id, None, provider_id, url)
+        prices = model.get_prices(datetime.datetime.now(datetime.UTC))
+        return Facts(model.name, model.context_window, cost=_tiers(prices))
+    with contextlib.suppress(LookupError):
+        # At a server that the table does not know, a name tells the window but not the price.
+        _, model = find(model_id, None, None, None)
+        return Facts(model.name, model.context_window)
     return Facts()
 
 

@@ -56,8 +56,9 @@ def test_a_key_picks_a_model_whose_window_and_price_are_known(keys, provider):
     assert facts.cost[0].output > 0
 
 
-def test_the_table_knows_a_model_behind_a_gateway_by_its_name():
-    assert from_table(None, "https://gateway.test/v1", "claude-haiku-4-5").context == 200_000
+def test_behind_a_gateway_a_models_name_tells_its_window_but_not_its_price():
+    facts = from_table(None, "https://gateway.test/v1", "claude-haiku-4-5")
+    assert (facts.context, facts.cost) == (200_000, None)
     assert from_table(None, "https://gateway.test/v1", "home-made").context is None
 
 
