@@ -31,6 +31,7 @@ from .widgets.editor import Editor
 from .widgets.scroller import Scroller
 
 FRAME_S = 1 / 25
+REST_MAX_S = 0.25
 SPINNER_S = 0.1
 SECOND_PRESS_S = 2
 LINES_AROUND_AN_ASK = 5
@@ -80,8 +81,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
         """However many events come, they cost one redraw a frame."""
         while True:
             self._stale.clear()
+            due = time.monotonic() + FRAME_S
             await self._draw()
             await asyncio.sleep(FRAME_S)
+            # A frame that ends late means a busy machine. Drawing fewer leaves room for the keys.
+            await asyncio.sleep(min(3 * (time.monotonic() - due), REST_MAX_S))
             await self._stale.wait()
 
     async def _draw(self) -> None:
