@@ -9,6 +9,7 @@ import os
 import resource
 import secrets
 import signal
+import sys
 import time
 from collections.abc import AsyncGenerator, Generator
 
@@ -34,6 +35,8 @@ LOCK_PATIENCE_S = 0.25  # A client holds the lock for an instant, to see whether
 FAREWELL_S = 0.02  # Lets connections pass on how the runs ended.
 STOP_DEADLINE_S = 5
 DESCRIPTORS = 10_240  # macOS allows no more, and starts a process with only 256.
+# The loop gives up the interpreter at each system call, and a busy thread keeps it for this long.
+SWITCH_INTERVAL_S = 0.0005
 
 
 @attrs.frozen
@@ -46,6 +49,7 @@ def serve(home: Home, host: str, port: int | None, http_port: int | None) -> Non
     """Be the daemon until a signal or a client says to stop. This takes over the process."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, DESCRIPTORS)), hard))
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
     log_to_file(home)
     try:
         trio.run(_serve, home, host, port, http_port)
@@ -68,11 +72,16 @@ async def _serve(home: Home, host: str, port: int | None, http_port: int | None)
                 kernel.stop_wanted.set()
 
             nursery.start_soon(stop_on_signal, name="signals")
-            nursery.start_soon(kernel.models.warm, kernel.config, kernel.env, name="warm-up")
-            gc.freeze()  # All that is loaded so far stays, so collections need not walk it.
+            nursery.start_soon(_warm_up, kernel, name="warm-up")
             await kernel.stop_wanted.wait()
             # A stop that hangs becomes a crash, which the next start recovers from.
             signal.alarm(STOP_DEADLINE_S)
+
+
+async def _warm_up(kernel: Kernel) -> None:
+    await kernel.models.warm(kernel.config, kernel.env)
+    gc.freeze()  # All that is loaded by now stays, so collections need not walk it.
+    gc.enable()
 
 
 @contextlib.asynccontextmanager

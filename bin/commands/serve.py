@@ -1,5 +1,6 @@
 """Running the daemon. This is on the path of its start-up, so it imports nothing of the client."""
 
+import gc
 import os
 
 import click
@@ -18,6 +19,7 @@ def serve(host: str, port: int | None, http_port: int | None) -> None:
 
     Other commands start it in the background when they need it.
     """
+    gc.disable()  # Imports make no garbage, and looking for it would slow them by a fifth.
     from ...actors import daemon
 
     daemon.serve(Home.find(os.environ), host, port, http_port)
