@@ -1,6 +1,5 @@
 """Times what every step pays to learn that config and context have not changed."""
 
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -26,7 +25,7 @@ def make_project(folder, skills, agents, instruction_lines):
         (folder / name).write_text(text, "utf-8")
 
 
-async def step_ms(project, home):
+async def checks_ms(project, home):
     times, snapshot = [], None
     async with trio.open_nursery() as nursery:
         locations = Locations(nursery, home, Runtime(), lambda _: (), print)
@@ -40,13 +39,11 @@ async def step_ms(project, home):
             assert context.update(readings, snapshot) is None
             times.append(time.perf_counter() - started)
         nursery.cancel_scope.cancel()
-    return statistics.median(times) * 1000
+    return [seconds * 1000 for seconds in times]
 
 
-if __name__ == "__main__":
-    for skills, agents, lines in ((0, 0, 10), (5, 3, 400), (50, 20, 15_000)):
-        with tempfile.TemporaryDirectory() as folder:
-            root = Path(folder).resolve()
-            make_project(root / "project", skills, agents, lines)
-            ms = trio.run(step_ms, root / "project", Home.at(root / "home"))
-        print(f"{skills} skills, {agents} agents, {lines} lines of instructions: {ms:.3f} ms")
+async def measure(skills, agents, instruction_lines):
+    with tempfile.TemporaryDirectory(prefix="greenroom-bench-") as folder:
+        root = Path(folder).resolve()  # noqa: ASYNC240
+        make_project(root / "project", skills, agents, instruction_lines)
+        return await checks_ms(root / "project", Home.at(root / "home"))
