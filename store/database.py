@@ -86,11 +86,14 @@ class Database:
         try:
             # This comes first, since even a change of journal mode writes to the file.
             version = schema_version(writer, self.path)
-            writer.pragma("auto_vacuum", "INCREMENTAL")  # Lets a deletion shrink the file.
+            if version == 0:
+                writer.pragma("auto_vacuum", "INCREMENTAL")  # Lets a deletion shrink the file.
             writer.pragma("journal_mode", "WAL")
             writer.pragma("synchronous", "FULL")
             writer.pragma("fullfsync", True)  # On macOS, fsync alone does not reach the disk.
             writer.pragma("journal_size_limit", WAL_KEPT_BYTES)
+            # A daemon that was killed may have left a commit unsynced, which we would vouch for.
+            writer.pragma("wal_checkpoint", "PASSIVE")
             migrate(writer, version, MIGRATIONS)
         except BaseException:
             writer.close(force=True)

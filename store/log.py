@@ -63,13 +63,15 @@ def append(db: Connection, changes: Changes, owner_id: str) -> None:
 
 def _advance(db: Connection, changes: Changes, owner_id: str) -> None:
     first, last = changes.events[0][0], changes.events[-1][0]
+    now_ms = max(event.timestamp for event, _ in changes.events)  # A promotion's is long past.
     if first.seq == 0:
         start = "INSERT OR IGNORE INTO event_sequence VALUES (?1, ?2, NULL, ?3)"
-        db.execute(start, (changes.session_id, last.seq, last.timestamp))
+        db.execute(start, (changes.session_id, last.seq, now_ms))
     else:
         db.execute(
-            "UPDATE event_sequence SET seq = ?, alive = ? WHERE session_id = ? AND seq + 1 = ?",
-            (last.seq, last.timestamp, changes.session_id, first.seq),
+            """UPDATE event_sequence SET seq = ?, alive = max(alive, ?)
+            WHERE session_id = ? AND seq + 1 = ?""",
+            (last.seq, now_ms, changes.session_id, first.seq),
         )
     if not db.changes():
         raise OutOfSequence(f"An earlier write to {changes.session_id} was not saved. Try again.")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import shutil
+from collections import deque
 from typing import TYPE_CHECKING, assert_never
 
 import trio
@@ -67,11 +68,16 @@ class _Actor:
             self.session.visited = visited_in(epoch.snapshot)
         self.slot = Slot(self.session, nursery, mailbox)
         self._nursery, self._mailbox = nursery, mailbox
+        self._postponed = deque[mail.Mail]()  # Each sender waits for its answer, so they are few.
 
     async def serve(self) -> mail.Delete | None:
         await recover(self.session, self.slot)
         while message := await self._next_message():
             self.session.journal.require_sound()
+            if self.slot.reverting and isinstance(message, mail.AddsToHistory):
+                # It must commit together with the run that it starts, and none can start now.
+                self._postponed.append(message)
+                continue
             if isinstance(message, mail.Delete):
                 return message
             if isinstance(message, mail.Finished):
@@ -86,6 +92,8 @@ class _Actor:
     async def _next_message(self) -> mail.Mail | None:
         """Return None once there has long been no mail and no work."""
         session = self.session
+        if self._postponed and not self.slot.reverting:
+            return self._postponed.popleft()
         while True:
             with trio.move_on_after(IDLE_S):
                 return await self._mailbox.receive()

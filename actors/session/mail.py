@@ -161,3 +161,4 @@ Handled = (
     | StopJob
 )
 Mail = Handled | Finished | Delete
+AddsToHistory = Input | Resume | Compact | Note

@@ -34,6 +34,10 @@ class Slot:
     def busy(self) -> bool:
         return self._scope is not None
 
+    @property
+    def reverting(self) -> bool:
+        return self.busy and not self._session.view.state.run
+
     def require_idle(self, action: str) -> None:
         if self.busy:
             raise ConflictError(f"The session is busy. Wait or interrupt it, then {action}.")
@@ -107,8 +111,6 @@ class Slot:
         """Record a run's end and its successor's start in one commit, then tell the waiters."""
         session, remembered = self._session, self._remembered
         self._scope = self._remembered = None
-        if remembered or session.compaction_wanted:
-            await self.commit_revert()
         if ending:
             session.journal.record(ending)
         if remembered == "resume":

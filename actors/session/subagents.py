@@ -48,6 +48,7 @@ async def delegate(session: Session, footing: Footing, source: e.CallRef, errand
         raise ToolError(error.message) from None
     if outcome.reason == "declined":
         # The user said no to the work as a whole, so this run ends too, and this task with it.
+        await trio.lowlevel.checkpoint_if_cancelled()
         kernel.sessions.post(session.id, mail.Interrupt("declined"))
         await trio.sleep_forever()
     return _report(before.id, outcome, last)

@@ -107,8 +107,14 @@ async def delete(caller: Caller, request: p.InSession) -> None:
     """Subagents go first, so that a crash halfway leaves none without its parent."""
     kernel, session_id = caller.kernel, request.session_id
     await kernel.ask(session_id, mail.Interrupt())
+    await _delete_subagents(caller, session_id)
+    await kernel.ask(session_id, mail.Delete())
+    await _delete_subagents(caller, session_id)  # Another client's prompt may have started one.
+
+
+async def _delete_subagents(caller: Caller, session_id: str) -> None:
+    kernel = caller.kernel
     while subagents := kernel.store.peek(lambda db: queries.family(db, session_id))[1:]:
         for subagent_id in reversed(subagents):
             with contextlib.suppress(SessionNotFoundError):
                 await kernel.ask(subagent_id, mail.Delete())
-    await kernel.ask(session_id, mail.Delete())
