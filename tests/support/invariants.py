@@ -41,10 +41,14 @@ def check_log(database_path):
 
 
 def read_logs(database_path):
-    logs = defaultdict(list)
     with contextlib.closing(apsw.Connection(str(database_path), apsw.SQLITE_OPEN_READWRITE)) as db:
-        for session_id, json in db.execute("SELECT session_id, json FROM event ORDER BY rowid"):
-            logs[session_id].append(orjson.loads(json))
+        return logs_in(db)
+
+
+def logs_in(db):
+    logs = defaultdict(list)
+    for session_id, json in db.execute("SELECT session_id, json FROM event ORDER BY rowid"):
+        logs[session_id].append(orjson.loads(json))
     return dict(logs)
 
 
@@ -180,7 +184,8 @@ _RULES = {
         LogReader._end_run: "run.ended",
         LogReader._start_work: "step.started shell.started compaction.started",
         LogReader._in_work: "text.started text.ended reasoning.started reasoning.ended",
-        LogReader._end_work: "step.ended step.failed shell.ended compaction.ended compaction.failed",
+        LogReader._end_work: "step.ended step.failed shell.ended "
+        "compaction.ended compaction.failed",
         LogReader._retry: "retried",
         LogReader._write_call: "tool.input.started",
         LogReader._call: "tool.called",
