@@ -1,4 +1,4 @@
-"""Run the simulation: `python tests/simulation 0:20000`, or one seed with its trace."""
+"""Run the simulation: `bin/simulate 0:20000`, or one seed with its trace."""
 
 import argparse
 import gc
@@ -7,15 +7,13 @@ import sys
 import time
 import traceback
 from collections import Counter
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from greenroom.actors.kit.supervisor import first_leaf
-from simulation.bugs import BUGS, first_catch
-from simulation.scenario import open_simulator
-from simulation.world import EPOCH_MS
 from support.invariants import kind_of
+
+from .bugs import BUGS, first_catch
+from .scenario import open_simulator
+from .world import EPOCH_MS
 
 
 def seed_range(text):
@@ -67,7 +65,7 @@ def plant_bugs(simulate, seeds):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("bin/simulate", description=__doc__)
     parser.add_argument("seeds", type=seed_range, help="SEED, or FIRST:END")
     parser.add_argument("--bugs", action="store_true", help="plant each bug, and look for it")
     options = parser.parse_args()

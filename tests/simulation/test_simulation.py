@@ -1,10 +1,9 @@
-"""`python tests/simulation SEED` replays any seed that fails here, and prints its trace."""
+"""`bin/simulate SEED` replays any seed that fails here, and prints its trace."""
 
 import os
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -27,7 +26,7 @@ def test_the_invariants_hold_under_every_kind_of_fault(simulate, first):
     for seed in range(first, first + BATCH):
         report = simulate(seed)
         if report.failure:
-            raise AssertionError(f"replay with: python tests/simulation {seed}") from report.failure
+            raise AssertionError(f"replay with: bin/simulate {seed}") from report.failure
         tally += report.tally
     reached = ("run crashed", "run interrupted", "compaction.ended", "subagents")
     assert not [what for what in (*ENDINGS, *DISK_FAULTS, *reached) if not tally[what]]
@@ -37,8 +36,9 @@ def test_a_seed_replays_exactly_in_another_process(simulate):
     reports = [simulate(seed) for seed in range(8)]
     assert len({report.fingerprint for report in reports}) == len(reports)
     longest = max(reports, key=lambda report: len(report.trace))
-    command = [sys.executable, Path(__file__).parent, str(longest.seed)]
-    trace = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "1"}, text=True)
+    command = [sys.executable, "-P", "-m", "simulation", str(longest.seed)]
+    env = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1", "TZ": "Asia/Tokyo"}
+    trace = subprocess.check_output(command, env=env, text=True)
     assert trace.split()[-1] == longest.fingerprint
 
 

@@ -1,0 +1,1 @@
+"""The same promises on real processes. docs/guarantees.md describes the commands."""
