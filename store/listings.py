@@ -102,7 +102,8 @@ def messages(db: Connection, request: params.ListMessages) -> Page[Encoded]:
         {f"AND seq {beyond} {cursor.seq}" if cursor else ""} ORDER BY seq {direction} LIMIT ?""",
         (session_id, request.limit),
     )
-    rows = queries.within_a_page(found)[:: -1 if backwards else 1]
+    whole = ((seq, queries.filled(db, session_id, seq, json)) for seq, json in found)
+    rows = queries.within_a_page(whole)[:: -1 if backwards else 1]
     found.close()
     if not rows:
         return Page((), Cursor())

@@ -135,10 +135,13 @@ def _put_state(db: Connection, state: SessionState) -> None:
 
 
 def _put_message(db: Connection, session_id: str, seq: int, message: Message) -> None:
+    # Rewriting a step's message as each call ends would cost the square of their number. So until
+    # the step ends its row only holds its place, and `queries.filled` folds it for a reader.
+    is_open = isinstance(message, m.AssistantMessage) and not message.finish
     db.execute(
         """INSERT INTO session_message VALUES (NULL, ?1, ?2, ?3, ?4, ?5)
-        ON CONFLICT (id) DO UPDATE SET json = ?5""",
-        (message.id, session_id, seq, message.type, codec.dumps(message)),
+        ON CONFLICT (id) DO UPDATE SET json = ?5 WHERE length(?5)""",
+        (message.id, session_id, seq, message.type, b"" if is_open else codec.dumps(message)),
     )
     if text := searchable_text(message):
         db.execute(

@@ -66,42 +66,60 @@ def view(db: Connection, session_id: str) -> SessionView:
 
 
 def window(db: Connection, session_id: str) -> Transcript:
+    return Transcript(map(stored_message, window_json(db, session_id)))
+
+
+def window_json(db: Connection, session_id: str) -> list[bytes]:
     start, json = db.execute(
         """SELECT seq, json FROM session_message WHERE session_id = ? AND type = 'compaction'
         ORDER BY seq DESC LIMIT 1""",
         (session_id,),
     ).get or (0, None)
-    opening: list[Message] = []
+    opening: list[bytes] = []
     if json:
-        summary = stored(json, CompactionMessage)
-        opening = [summary, *(stored_message(message(db, session_id, id)) for id in summary.kept)]
-    return Transcript([*opening, *messages(db, session_id, after=start)])
+        kept = stored(json, CompactionMessage).kept
+        opening = [json, *(message(db, session_id, id) for id in kept)]
+    return opening + _messages_json(db, session_id, after=start)
 
 
-def messages(db: Connection, session_id: str, after: int = 0) -> list[Message]:
+def messages(db: Connection, session_id: str) -> list[Message]:
+    return [stored_message(json) for json in _messages_json(db, session_id, after=0)]
+
+
+def _messages_json(db: Connection, session_id: str, after: int) -> list[bytes]:
     rows = db.execute(
-        "SELECT json FROM session_message WHERE session_id = ? AND seq > ? ORDER BY seq",
+        "SELECT seq, json FROM session_message WHERE session_id = ? AND seq > ? ORDER BY seq",
         (session_id, after),
     )
-    return [stored_message(json) for (json,) in rows]
+    return [filled(db, session_id, *row) for row in rows]
 
 
 def message(db: Connection, session_id: str, message_id: str) -> bytes:
-    select = "SELECT json FROM session_message WHERE id = ? AND session_id = ?"
-    json = db.execute(select, (message_id, session_id)).get
-    if json is None:
+    select = "SELECT seq, json FROM session_message WHERE id = ? AND session_id = ?"
+    if not (row := db.execute(select, (message_id, session_id)).get):
         head(db, session_id)
         raise message_not_found(session_id, message_id)
-    return json
+    return filled(db, session_id, *row)
 
 
 def last_reply(db: Connection, session_id: str) -> AssistantMessage | None:
-    json = db.execute(
-        """SELECT json FROM session_message WHERE session_id = ? AND type = 'assistant'
+    row = db.execute(
+        """SELECT seq, json FROM session_message WHERE session_id = ? AND type = 'assistant'
         ORDER BY seq DESC LIMIT 1""",
         (session_id,),
     ).get
-    return json and stored(json, AssistantMessage)
+    return row and stored(filled(db, session_id, *row), AssistantMessage)
+
+
+def filled(db: Connection, session_id: str, seq: int, json: bytes) -> bytes:
+    """Return a message's JSON from its row or, while its step is open, from the end of the log."""
+    if json:
+        return json
+    tail = Transcript()
+    select = "SELECT json FROM event WHERE session_id = ? AND seq >= ? ORDER BY seq"
+    for (event,) in db.execute(select, (session_id, seq)):
+        tail.apply(stored(event, Event))
+    return codec.dumps(next(iter(tail)))
 
 
 def message_not_found(session_id: str, message_id: str) -> MessageNotFoundError:

@@ -38,6 +38,7 @@ CREATE TABLE session (
 CREATE INDEX session_created ON session (created, id);
 CREATE INDEX session_parent ON session (parent_id) WHERE parent_id IS NOT NULL;
 
+-- `json` is empty while a step is still writing the message.
 CREATE TABLE session_message (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,

@@ -167,6 +167,14 @@ def _last_run_gave_up(events, since):
     if not of_kind(since, "run.ended"):
         return False
     endings = of_kind(events, "run.ended")
+    # After too long a time down the wake is forgotten, and a later compaction does not revive it.
+    kinds = [start["kind"] for start in of_kind(events, "run.started")]
+    for kind, ending in reversed(list(zip(kinds, endings, strict=False))):
+        cut_off = ending["reason"] == "crashed" and ending in of_kind(since, "run.ended")
+        if cut_off and _was_long_down(events, ending):
+            return True
+        if kind == "prompt":
+            break
     if endings[-1]["reason"] != "crashed":
         return endings[-1]["reason"] != "completed"
     reasons = [ending["reason"] for ending in endings[-RESTARTS_MAX - 1 :]]

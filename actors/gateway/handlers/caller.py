@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import attrs
 
+from ....protocol import codec
 from ....protocol.operations import Operation
 from ....protocol.state import SessionState
 from ....protocol.values import LocationRef
 from ....store import queries
+from ....store.database import Work
 from ....tools.place import Place
 from ...location.setup import Setup
 
@@ -29,6 +31,12 @@ class Caller:
 
     def state(self, session_id: str) -> SessionState:
         return self.kernel.store.peek(lambda db: queries.state(db, session_id))
+
+    async def read(self, query: Work[R]) -> R:
+        """Make a result that may be long, and encode it too, off the event loop."""
+        return cast(
+            R, codec.Encoded(await self.kernel.store.read(lambda db: codec.dumps(query(db))))
+        )
 
     def place(self, location: LocationRef | None) -> Place:
         return Place.find(location.directory if location else os.getcwd(), self.kernel.home)

@@ -45,15 +45,13 @@ async def history(caller: Caller, request: p.History) -> HistoryPage:
 @handles(ops.CONTEXT)
 async def context(caller: Caller, request: p.InSession) -> Data[tuple[Message, ...]]:
     caller.state(request.session_id)
-    window = await caller.kernel.store.read(lambda db: queries.window(db, request.session_id))
-    return Data(tuple(window))
+    window = await caller.kernel.store.read(lambda db: queries.window_json(db, request.session_id))
+    return Data(cast(tuple[Message, ...], tuple(map(Encoded, window))))
 
 
 @handles(ops.SNAPSHOT)
 async def snapshot(caller: Caller, request: p.InSession) -> Data[Snapshot]:
-    return Data(
-        await caller.kernel.store.read(lambda db: listings.snapshot(db, request.session_id))
-    )
+    return await caller.read(lambda db: Data(listings.snapshot(db, request.session_id)))
 
 
 @handles(ops.BLOB)

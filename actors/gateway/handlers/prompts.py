@@ -139,7 +139,7 @@ async def skill(caller: Caller, request: p.LoadSkill) -> None:
 
 @handles(ops.INBOX)
 async def inbox(caller: Caller, request: p.InSession) -> Data[tuple[Admitted, ...]]:
-    return Data(await caller.kernel.store.read(lambda db: queries.inbox(db, request.session_id)))
+    return await caller.read(lambda db: Data(queries.inbox(db, request.session_id)))
 
 
 @handles(ops.INBOX_CANCEL)

@@ -53,7 +53,7 @@ async def get(caller: Caller, request: p.InSession) -> Data[SessionInfo]:
 @handles(ops.LIST)
 async def list_sessions(caller: Caller, request: p.ListSessions) -> Page[SessionInfo]:
     request = attrs.evolve(request, directory=_as_stored(request.directory))
-    return await caller.kernel.store.read(lambda db: listings.sessions(db, request))
+    return await caller.read(lambda db: listings.sessions(db, request))
 
 
 @handles(ops.SEARCH)
