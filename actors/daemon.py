@@ -37,6 +37,8 @@ STOP_DEADLINE_S = 5
 DESCRIPTORS = 10_240  # macOS allows no more, and starts a process with only 256.
 # The loop gives up the interpreter at each system call, and a busy thread keeps it for this long.
 SWITCH_INTERVAL_S = 0.0005
+# A collection stops every thread. Young ones are kept to milliseconds, and full ones are rare.
+GC_THRESHOLDS = 5_000, 1, 200
 
 
 @attrs.frozen
@@ -81,6 +83,7 @@ async def _serve(home: Home, host: str, port: int | None, http_port: int | None)
 async def _warm_up(kernel: Kernel) -> None:
     await kernel.models.warm(kernel.config, kernel.env)
     gc.freeze()  # All that is loaded by now stays, so collections need not walk it.
+    gc.set_threshold(*GC_THRESHOLDS)
     gc.enable()
 
 

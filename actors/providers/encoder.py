@@ -98,6 +98,11 @@ class Encoder(abc.ABC):
         request.memo["encoder"] = encoder
         return encoder
 
+    @staticmethod
+    def turns_behind(request: Request) -> int:
+        encoder: Encoder | None = request.memo.get("encoder")
+        return len(request.messages) - (encoder._turns if encoder else 0)
+
     def body(self, request: Request) -> bytes:
         extra = merged(self.target.body, request.provider_options)
         # Tools in config are the provider's own, such as its web search. They join ours.

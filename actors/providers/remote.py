@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 import attrs
+import trio
 
 from ...protocol.catalog import Price, RequestOptions
 from ...protocol.model import Limit, ProviderError, Request, Sink
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from .transport import Transport
 
 _MESSAGE_CHARS_MAX = 600
+_INLINE_TURNS_MAX = 200  # Encoding more at once would stall the event loop.
 
 
 @attrs.frozen
@@ -37,7 +39,10 @@ class RemoteModel:
             endpoint = endpoint.with_options([RequestOptions(headers=request.headers)])
         transport = await self.transport()
         try:
-            encoder = wire.encoder.catch_up(self.target, request)
+            if wire.encoder.turns_behind(request) > _INLINE_TURNS_MAX:
+                encoder = await trio.to_thread.run_sync(wire.encoder.catch_up, self.target, request)
+            else:
+                encoder = wire.encoder.catch_up(self.target, request)
             await transport.stream(
                 wire.sdk,
                 endpoint.at(wire.path),

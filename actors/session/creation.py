@@ -1,5 +1,6 @@
 """Making a session. It gets an actor only when it first gets mail."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -31,8 +32,7 @@ def new_info(runtime: Runtime, place: Place, session_id: str | None = None) -> S
 async def create_session(store: Store, runtime: Runtime, info: SessionInfo) -> None:
     """Raises OutOfSequence if the id is taken."""
     journal = Journal(store, runtime.ids, SessionView.before_creation(info))
-    journal.record(e.SessionCreated(info))
-    await journal.flush()
+    await journal.begin_with([e.SessionCreated(info)])
 
 
 async def fork_session(
@@ -52,11 +52,8 @@ async def fork_session(
         subpath=source.subpath,
     )
     journal = Journal(store, runtime.ids, SessionView.before_creation(info))
-    journal.record(e.SessionCreated(info))
-    journal.inherit_blobs(source.id)
-    for message in _copies(messages, info.id, runtime.ids):
-        journal.record(e.MessageCopied(message))
-    await journal.flush()
+    copies = map(e.MessageCopied, _copies(messages, info.id, runtime.ids))
+    await journal.begin_with(itertools.chain([e.SessionCreated(info)], copies), source.id)
     return info
 
 
@@ -71,8 +68,9 @@ def _history(
 
 
 def _copies(messages: Sequence[m.Message], session_id: str, ids: Ids) -> Iterator[m.Message]:
-    new_ids = {message.id: ids.new("msg") for message in messages}
+    new_ids: dict[str, str] = {}
     for message in messages:
+        new_ids[message.id] = ids.new("msg")
         copy = attrs.evolve(message, id=new_ids[message.id])
         match copy:
             case m.AssistantMessage(finish=None) | m.ShellMessage(time=m.Time(completed=None)):

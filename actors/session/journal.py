@@ -1,6 +1,6 @@
 """A session's pen: the one way that anything gets into its log."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NoReturn
 
 import trio
@@ -14,7 +14,7 @@ from ...store.log import Changes
 from ..store import Append, Store
 
 CLOSING_TIMEOUT_S = 30
-BACKLOG_MAX = 256  # Events that a stream may be ahead of the store by.
+BACKLOG_MAX = 128  # Events that a stream may be ahead of the store by.
 
 
 class Journal:
@@ -54,9 +54,16 @@ class Journal:
         if contents:
             self._open_append().changes.blobs.update(contents)
 
-    def inherit_blobs(self, source_id: str) -> None:
-        """Share all of another session's blobs, along with the events that are recorded next."""
-        self._open_append().changes.blobs_from = source_id
+    async def begin_with(self, bodies: Iterable[Body], blobs_from: str | None = None) -> None:
+        """Commit a new session's first events together, however many, and share another's blobs."""
+        append = self._latest = self._new_append()  # Until it is posted, the store cannot take it.
+        append.changes.blobs_from = blobs_from
+        for count, body in enumerate(bodies, 1):
+            self.record(body)
+            if count % BACKLOG_MAX == 0:
+                await trio.lowlevel.checkpoint()
+        self._store.mailbox.post(append)
+        await self.flush()
 
     async def flush(self) -> None:
         """Return once all recorded so far is committed and published, or raise why it is not."""
@@ -88,11 +95,14 @@ class Journal:
 
     def _open_append(self) -> Append:
         if not self._latest or self._latest.taken:
-            location = codec.dumps(self.state.info.location)
-            append = Append(Changes(self.session_id), location, self.ancestors, self._on_settled)
+            append = self._new_append()
             self._store.mailbox.post(append)
             self._latest = append
         return self._latest
+
+    def _new_append(self) -> Append:
+        location = codec.dumps(self.state.info.location)
+        return Append(Changes(self.session_id), location, self.ancestors, self._on_settled)
 
     def _on_settled(self, append: Append, error: Exception | None) -> None:
         if append is self._latest:

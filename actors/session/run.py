@@ -42,7 +42,7 @@ async def run(session: Session, resumed: bool) -> None:
         footing = await find_footing(session)
         reconcile_context(session, footing)
         await session.deliver_notes()
-        if prompts := promote(session, may_take_queued=not unfinished):
+        if prompts := await promote(session, may_take_queued=not unfinished):
             formats = [prompt.format for prompt in prompts if prompt.format is not None]
             progress = Progress(formats[-1] if formats else progress.format if unfinished else None)
         elif not unfinished:
@@ -50,7 +50,7 @@ async def run(session: Session, resumed: bool) -> None:
         unfinished = await advance(session, footing, progress)
 
 
-def promote(session: Session, may_take_queued: bool) -> list[e.PromptAdmitted]:
+async def promote(session: Session, may_take_queued: bool) -> list[e.PromptAdmitted]:
     """Show the model every steer. With none, and nothing else to do, take one from the queue."""
     inbox = session.view.inbox
     admissions = list(inbox["steer"].values())
@@ -60,9 +60,12 @@ def promote(session: Session, may_take_queued: bool) -> list[e.PromptAdmitted]:
     for admission in admissions:
         sent = admission.body
         assert isinstance(sent, e.PromptAdmitted)
+        if sent.message_id not in inbox[sent.delivery]:
+            continue  # Withdrawn during one of the pauses that a very long inbox needs.
         promoted = e.Prompted(sent.message_id, sent.prompt, sent.delivery, sent.format)
         session.journal.record(promoted, admission.timestamp)
         prompts.append(sent)
+        await session.journal.keep_up()
     return prompts
 
 

@@ -65,7 +65,7 @@ class _Recorder:
         async def sink(events: Sequence[stream.StreamEvent]) -> None:
             for event in events:
                 self._take(event, nursery)
-            await self._session.journal.keep_up()
+                await self._session.journal.keep_up()
 
         try:
             await self._footing.model.stream(self._request, sink)

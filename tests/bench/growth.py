@@ -14,7 +14,7 @@ from greenroom.protocol.operations import OPERATIONS
 from greenroom.protocol.rpc import read_params
 
 from .compared import run_crowd
-from .daemons import MODULE, NEW_LINE, OLD_LINE, Tally, file_name
+from .daemons import ANSWER, MODULE, NEW_LINE, OLD_LINE, Tally, file_name
 
 USUAL = 10
 """A workload's `size`. It also gets ten times this, and from the test suite a tenth."""
@@ -51,7 +51,7 @@ async def protocols(daemon, size):
 async def tool_calls(daemon, size):
     await daemon.enter_project(200 * size, git=True)
     (daemon.project / "big.py").write_text(f"{source(100 * size)}\nLAST = 1\n")
-    daemon.model.page = b"<h2>Totals</h2><p>They are <b>rounded</b> once.</p>" * 200 * size
+    daemon.model.page = f"<h2>Totals</h2><p>{ANSWER}<b>{ANSWER}</b></p>".encode() * 18 * size
     patches = "".join(
         f"*** Update File: {file_name(n)}\n@@\n-{OLD_LINE}\n+{NEW_LINE}\n" for n in range(2 * size)
     )
@@ -77,6 +77,8 @@ async def tool_calls(daemon, size):
         "todowrite 20 items": Use("todowrite", {"todos": [todo] * 2 * size}),
     }.items():
         await daemon.timed_turn(row, [call])
+    commands = [daemon.shell(f"head -c {40_000 + n} big.py") for n in range(2 * size)]
+    await daemon.timed_turn("20 commands in a step each print 40 kB", commands)
     errands = [
         Use("task", {"agent": "general", "description": "Look", "prompt": f"At {n}."})
         for n in range(size)
@@ -100,9 +102,9 @@ async def load(daemon, size):
         async with daemon.lap("admit an attachment of 1.5 MB", column):
             await link.call("session.prompt", sessionID=session, prompt=prompt, resume=False)
     session = await daemon.create()
-    async with daemon.lap("admit 500 steers"):
-        await daemon.admit_many(session, 50 * size, "steer")
-    await daemon.timed_turn("show the model 500 steers", session=session)
+    async with daemon.lap("admit 200 steers"):
+        await daemon.admit_many(session, 20 * size, "steer")
+    await daemon.timed_turn("show the model 200 steers", session=session)
     async with daemon.lap("work through a queue of 50"):
         await daemon.converse(await daemon.create(), 5 * size)
 

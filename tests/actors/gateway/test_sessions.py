@@ -8,6 +8,7 @@ import trio
 
 from greenroom.actors.gateway.dispatch import HANDLERS
 from greenroom.actors.providers.scripted import Use
+from greenroom.actors.session.journal import BACKLOG_MAX
 from greenroom.protocol import events as e
 from greenroom.protocol import messages as m
 from greenroom.protocol import operations as ops
@@ -110,6 +111,32 @@ async def test_a_fork_has_the_history_under_new_ids_and_outlives_its_source(
     assert await fork.said() == ["one", "ok", "three", "ok"]
     assert not {x.id for x in originals} & {x.id for x in await fork.messages()}
     assert "ATTACHED" in str(model.requests[-1].messages)
+
+
+async def test_a_step_under_way_reads_the_same_in_every_way(session, model, project):
+    (project / "notes.txt").write_text("NOTES")
+    model.script = [["Looking.", Use("read", {"path": "notes.txt"}), trio.Event()]]
+    await session.send("go")
+    await session.until(e.ToolSuccess)
+    await session.send("later", delivery="queue")
+    step = (await session.messages())[-1]
+    assert (step.finish, step.text) == (None, "Looking.")
+    assert "NOTES" in step.calls[0].state.content[0].text
+    assert step == await session.call(ops.MESSAGE, step.id)
+    assert step == (await session.call(ops.CONTEXT))[-1]
+    assert step == (await session.call(ops.SNAPSHOT)).messages[-1]
+
+
+async def test_more_steers_than_one_commit_takes_are_shown_and_forked_in_order(
+    session, client, model
+):
+    texts = [str(number) for number in range(BACKLOG_MAX + 10)]
+    for text in texts:
+        await session.send(text, resume=False)
+    await session.run("last")
+    fork = Driver(client, (await session.call(ops.FORK)).id)
+    assert await session.said() == await fork.said() == [*texts, "last", "ok"]
+    assert len(model.requests) == 1
 
 
 async def test_a_fork_of_a_compacted_session_has_the_same_window(session, client):
