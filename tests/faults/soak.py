@@ -18,7 +18,7 @@ TURNS_A_SECOND = 10
 DEAF_SHARE = 0.2
 SAMPLES = 30
 ANSWER = ["The tests pass, and the change is as small as it can be. " * 14] * 10
-SLACK = 1.05
+SLACK = 1.02
 
 
 class Sample(NamedTuple):
@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 
 def still_growing(samples):
-    """Name what is higher throughout the last third than it ever was in the third before."""
+    """Name what is higher for most of the last third than it ever was in the third before."""
     third = len(samples) // 3
     middle, last = samples[-2 * third : -third], samples[-third:]
 

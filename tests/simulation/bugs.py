@@ -125,7 +125,7 @@ BUGS = (
     Bug(
         "a client that never reads has no limit",
         "actors.feed:Listener.offer",
-        "self._bytes > self._limit_bytes",
+        "self._bytes > self._limit_bytes or self._allowance.left_bytes < 0",
         "False",
         is_common=False,
     ),

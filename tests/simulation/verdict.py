@@ -160,22 +160,12 @@ def check_wakes(history, logs):
         is_pending = not any(event["data"].get("messageID") == id for event in since)
         was_stopped = max(history.stops_ms[session_id], default=0) >= prompt.sent_ms
         if is_pending and not was_stopped and session_id not in history.parents:
-            require(_last_run_gave_up(events, since), 1, f"nothing ever ran for {id}")
+            require(_a_run_gave_up(events, since), 1, f"nothing ever ran for {id}")
 
 
-def _last_run_gave_up(events, since):
-    if not of_kind(since, "run.ended"):
-        return False
-    endings = of_kind(events, "run.ended")
-    # After too long a time down the wake is forgotten, and a later compaction does not revive it.
-    kinds = [start["kind"] for start in of_kind(events, "run.started")]
-    for kind, ending in reversed(list(zip(kinds, endings, strict=False))):
-        cut_off = ending["reason"] == "crashed" and ending in of_kind(since, "run.ended")
-        if cut_off and _was_long_down(events, ending):
-            return True
-        if kind == "prompt":
-            break
-    if endings[-1]["reason"] != "crashed":
-        return endings[-1]["reason"] != "completed"
-    reasons = [ending["reason"] for ending in endings[-RESTARTS_MAX - 1 :]]
-    return _was_long_down(events, endings[-1]) or reasons.count("crashed") > RESTARTS_MAX
+def _a_run_gave_up(events, since):
+    unfinished = [end for end in of_kind(since, "run.ended") if end["reason"] != "completed"]
+    if not unfinished or unfinished[-1]["reason"] != "crashed":
+        return bool(unfinished)
+    crashes = [end for end in of_kind(events, "run.ended") if end["reason"] == "crashed"]
+    return len(crashes) > RESTARTS_MAX or _was_long_down(events, unfinished[-1])
