@@ -108,6 +108,7 @@ async def open_daemon(
                 # This goes first: a client that finds the file with no daemon starts another.
                 home.server_file.unlink(missing_ok=True)
                 logger.info("Stopping")
+                # Shielded, so that clients hear how their runs ended even if we were cancelled.
                 with trio.move_on_after(STOP_DEADLINE_S, shield=True):
                     await kernel.sessions.stop()
                     await trio.sleep(FAREWELL_S)

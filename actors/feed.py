@@ -1,6 +1,7 @@
 """Hands committed events to whoever is listening, without ever waiting for them."""
 
 import contextlib
+import sys
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 
@@ -22,31 +23,42 @@ class FellBehind(Exception):
     """A listener's backlog passed its limit, and was dropped."""
 
 
+@attrs.define
+class Allowance:
+    """The memory that all of one client's backlogs share."""
+
+    left_bytes: int
+
+
 class Listener:
     """A bounded backlog of news, taken all at once."""
 
-    def __init__(self, limit_bytes: int) -> None:
-        self._limit_bytes = limit_bytes
+    def __init__(self, allowance: Allowance, limit_bytes: int) -> None:
+        self._allowance, self._limit_bytes = allowance, limit_bytes
+        self._bytes = 0
         self.clear()
 
     def clear(self) -> None:
+        self._allowance.left_bytes += self._bytes
         self._backlog: list[tuple[Sequence[News], bytes]] = []
-        self._bytes = 0
-        self._arrived = trio.Event()
+        self._bytes, self._fell_behind, self._arrived = 0, False, trio.Event()
 
     def offer(self, news: Sequence[News], location: bytes, size: int) -> None:
-        if self._bytes > self._limit_bytes:
+        arrived = self._arrived
+        if self._fell_behind or self._bytes > self._limit_bytes or self._allowance.left_bytes < 0:
             # Waiting would let one stalled client stop every session.
-            self._backlog.clear()
+            self.clear()
+            self._fell_behind, self._arrived = True, arrived
         else:
             self._backlog.append((news, location))
             self._bytes += size
-        self._arrived.set()
+            self._allowance.left_bytes -= size
+        arrived.set()
 
     async def take(self) -> list[tuple[Sequence[News], bytes]]:
         """Return batches of news, each with the encoded location of its session."""
         await self._arrived.wait()
-        if not self._backlog:
+        if self._fell_behind:
             raise FellBehind
         taken = self._backlog
         self.clear()
@@ -59,13 +71,16 @@ class Feed:
         self._streaming = defaultdict[str, list[Event]](list)
 
     @contextlib.contextmanager
-    def listening(self, session_id: str | None, limit_bytes: int) -> Generator[Listener]:
+    def listening(
+        self, session_id: str | None, allowance: Allowance, limit_bytes: int = sys.maxsize
+    ) -> Generator[Listener]:
         """Listen to one session, or with None to all."""
-        listener = Listener(limit_bytes)
+        listener = Listener(allowance, limit_bytes)
         self._listeners[session_id].append(listener)
         try:
             yield listener
         finally:
+            listener.clear()
             self._listeners[session_id].remove(listener)
             if not self._listeners[session_id]:
                 del self._listeners[session_id]

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
+from typing import NoReturn, Protocol, TypeVar, cast
 
 import attrs
 import trio
@@ -35,14 +35,19 @@ from .session.actor import run_session
 from .session.mail import Mail
 from .store import Store
 
-if TYPE_CHECKING:
-    from .location.mcp.servers import McpServers
-
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_S = 60  # Recovery judges a crash's age in minutes.
 SWEEP_S = 6 * 3600
+
+
+class Lender(Protocol):
+    """A connection that offers tools of its own to some sessions."""
+
+    def lends(self, session_id: str, name: str) -> bool: ...
+
+    async def tools_for(self, session_id: str) -> Sequence[Tool]: ...
 
 
 @attrs.frozen
@@ -64,10 +69,7 @@ class Kernel:
     env: Mapping[str, str] = attrs.field(factory=lambda: dict(os.environ), repr=False)
     file_locks: FileLocks = attrs.Factory(FileLocks)
     stop_wanted: trio.Event = attrs.Factory(trio.Event)
-    lent: dict[str, dict[str, Tool]] = attrs.Factory(dict[str, dict[str, Tool]])
-    """The tools that connections have lent, by session and name."""
-    lent_servers: dict[str, list["McpServers"]] = attrs.Factory(dict)
-    """The MCP servers that connections run for a session, such as an editor's."""
+    lenders: list[Lender] = attrs.Factory(list[Lender])
     admitting: set[str] = attrs.Factory(set[str])
     """The ids of prompts that are on their way to the disk."""
 
@@ -96,7 +98,7 @@ async def open_kernel(
         # Each of these outlives all that come after it, so a session can record how it ended.
         database = stack.enter_context(closing(Database(home.database, runtime.vfs)))
         store = Store(database, runtime)
-        (await stack.enter_async_context(open_branch("store"))).start_soon(store.run, name="store")
+        (await stack.enter_async_context(open_branch("store"))).start_soon(store.run, name="writer")
         models = models or await stack.enter_async_context(open_catalogue())
         location_nursery = await stack.enter_async_context(open_branch("locations"))
         session_nursery = await stack.enter_async_context(open_branch("sessions"))

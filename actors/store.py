@@ -95,7 +95,8 @@ class Store:
                 self._settle(item, results.get(index))
         for item in mail:
             if isinstance(item, BetweenCommits):
-                item.reply.capture(item.look)
+                with item.reply.passing_on_refusal():
+                    item.reply.send(item.look())
 
     def _take(self, item: Append | Write[Any] | BetweenCommits[Any]) -> Work[Any] | None:
         """Return what an item needs done in the transaction. Deltas alone need nothing."""

@@ -112,7 +112,10 @@ class SessionDeleted(Body):
 
 @attrs.frozen
 class PromptAdmitted(Body):
-    """A prompt entered the inbox. `digest` identifies it as it was sent."""
+    """A prompt entered the inbox. `digest` identifies it as it was sent.
+
+    `clientEnv` is true if it is to run in an environment that a client supplied.
+    """
 
     type = "session.next.prompt.admitted"
     message_id: str
@@ -120,6 +123,7 @@ class PromptAdmitted(Body):
     delivery: Delivery
     digest: str
     format: JsonObject | None = None
+    client_env: bool = False
 
 
 @attrs.frozen
@@ -169,11 +173,12 @@ RunKind = Literal["prompt", "compaction", "shell"]
 
 @attrs.frozen
 class RunStarted(Body):
-    """The session became busy. `clientEnv` is true if a client has supplied its environment."""
+    """The session became busy. It is `resumed` if it carries on with no new input."""
 
     type = "session.next.run.started"
     kind: RunKind = "prompt"
     client_env: bool = False
+    resumed: bool = False
 
 
 @attrs.frozen

@@ -91,13 +91,13 @@ ARCHIVE = Operation(
     "Hide a session from `session.list`, or show it again.")
 DELETE = Operation(
     "session.delete", p.InSession, NoResult, f"DELETE {_S}",
-    "Stop a session and its subagents, and erase them.")
+    "Stop a session and its subagents, and erase them.", _CONFLICT)
 MOVE = Operation(
     "session.move", p.Move, NoResult, f"POST {_S}/move",
     "Change an idle session's directory.", _CONFLICT + _SETUP)
 FORK = Operation(
     "session.fork", p.Fork, Data[SessionInfo], f"POST {_S}/fork",
-    "Copy the history into a new session, under new ids.", _NO_MESSAGE)
+    "Copy the history into a new session, under new ids.", _NO_MESSAGE + _CONFLICT)
 SWITCH_AGENT = Operation(
     "session.switchAgent", p.SwitchAgent, NoResult, f"POST {_S}/agent",
     "Use another agent from the next step on.")

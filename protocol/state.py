@@ -16,6 +16,8 @@ class SessionState:
     """`crashes` counts the runs that have crashed since a step last finished.
 
     `compacting` is the id of a summary that is being written, which is no message yet.
+    `engaged` says whether the open run has taken up any work, and `client_env` whether the latest
+    work was to be done in a client's environment.
     """
 
     info: SessionInfo
@@ -23,6 +25,8 @@ class SessionState:
     outcome: e.RunEnded | None = None
     crashes: int = 0
     compacting: str | None = None
+    engaged: bool = False
+    client_env: bool = False
     rules: tuple[Rule, ...] = ()
     todos: tuple[Todo, ...] = ()
 
@@ -32,7 +36,11 @@ def state_after(state: SessionState, event: Event) -> SessionState:
     info = info_after(state.info, event)
     match event.body:
         case e.RunStarted() as run:
-            return evolve(state, run=run)
+            return evolve(state, run=run, engaged=run.resumed, client_env=run.client_env)
+        case e.PromptAdmitted(client_env=client_env):
+            return evolve(state, info=info, client_env=client_env)
+        case e.Prompted() if not state.engaged:
+            return evolve(state, engaged=True)
         case e.RunEnded(reason) as outcome:
             crashes = state.crashes + 1 if reason == "crashed" else 0
             return evolve(state, run=None, outcome=outcome, crashes=crashes)

@@ -17,6 +17,7 @@ from .sqlite import Connection
 
 T = TypeVar("T")
 PAGE_BYTES = 4 << 20  # A page ends early past this size, so that no reply needs much memory.
+EVENTS_PAGE_BYTES = 1 << 18  # Each stalled subscription holds one.
 
 
 def stored(json: Any, shape: type[T]) -> T:
@@ -61,7 +62,8 @@ def view(db: Connection, session_id: str) -> SessionView:
     for event in pending(db, session_id):
         assert isinstance(event.body, e.PromptAdmitted)
         loaded.inbox[event.body.delivery][event.body.message_id] = event
-    loaded.asks = {ask.id: ask for ask in open_asks(db) if ask.session_id == session_id}
+    asks = (event.body for event in ask_events(db, [session_id]))
+    loaded.asks = {ask.id: ask for ask in asks if isinstance(ask, e.Ask)}
     return loaded
 
 
@@ -137,19 +139,19 @@ def events(db: Connection, session_id: str, after: int, through: int) -> list[by
         "SELECT json FROM event WHERE session_id = ? AND seq > ? AND seq <= ? ORDER BY seq",
         (session_id, after, through),
     )
-    page = [row[0] for row in within_a_page(rows)]
+    page = [row[0] for row in within_a_page(rows, EVENTS_PAGE_BYTES)]
     rows.close()
     return page
 
 
-def within_a_page(rows: Iterable[Any]) -> list[Any]:
+def within_a_page(rows: Iterable[Any], page_bytes: int = PAGE_BYTES) -> list[Any]:
     """Take rows, whose last column is their JSON, until they fill a page."""
     page: list[Any] = []
     size = 0
     for row in rows:
         page.append(row)
         size += len(row[-1])
-        if size > PAGE_BYTES:
+        if size > page_bytes:
             break
     return page
 
@@ -190,23 +192,24 @@ def receipt(event: Event, promoted: int | None = None, cancelled: int | None = N
     return Admitted(*sent, event.seq, event.timestamp, body.format, promoted, cancelled)
 
 
-def open_ask_events(db: Connection) -> list[Event]:
-    """Return the open asks of all sessions, oldest first. People answer them, so they are few."""
+def ask_events(db: Connection, session_ids: Iterable[str]) -> list[Event]:
+    """Return the open asks of these sessions, oldest first."""
     rows = db.execute(
-        "SELECT json FROM session_ask CROSS JOIN event USING (session_id, seq) ORDER BY event.rowid"
+        """SELECT json FROM session_ask CROSS JOIN event USING (session_id, seq)
+        WHERE session_id IN (SELECT value FROM json_each(?)) ORDER BY event.rowid""",
+        (codec.dumps(list(session_ids)).decode(),),
     )
     return [stored(json, Event) for (json,) in rows]
-
-
-def open_asks(db: Connection) -> list[e.Ask]:
-    return [event.body for event in open_ask_events(db) if isinstance(event.body, e.Ask)]
 
 
 def family_ask_events(db: Connection, session_id: str) -> list[Event]:
     """Return the open asks of a session and of all the subagents beneath it."""
     head(db, session_id)
-    asks = open_ask_events(db)
-    return [a for a in asks if session_id in (a.session_id, *ancestors(db, a.session_id))]
+    return ask_events(db, (id for id in asking(db) if session_id in (id, *ancestors(db, id))))
+
+
+def is_open_ask(db: Connection, ask_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM session_ask WHERE id = ?", (ask_id,)).get)
 
 
 def waiting(db: Connection) -> set[str]:
@@ -228,6 +231,14 @@ def ancestors(db: Connection, session_id: str) -> tuple[str, ...]:
     """Return a session's parent, that one's parent, and so on."""
     parent = db.execute("SELECT parent_id FROM session WHERE id = ?", (session_id,)).get
     return (parent, *ancestors(db, parent)) if parent else ()
+
+
+def lineage(db: Connection, child: SessionState) -> list[SessionState]:
+    """Return the states of a session's ancestors, from the top down."""
+    if not child.info.parent_id:
+        return []
+    parent = state(db, child.info.parent_id)
+    return [*lineage(db, parent), parent]
 
 
 def family(db: Connection, session_id: str) -> list[str]:

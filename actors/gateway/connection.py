@@ -1,12 +1,19 @@
 """One client: a reader, a writer, and a child task for each request and subscription."""
 
+import contextlib
 from typing import TYPE_CHECKING, NoReturn, Protocol, assert_never
 
 import trio
 
 from ...protocol import operations as ops
 from ...protocol import rpc
-from ...protocol.errors import ConflictError, GreenroomError, ServiceUnavailableError
+from ...protocol.errors import (
+    ConflictError,
+    GreenroomError,
+    InvalidRequestError,
+    ServiceUnavailableError,
+)
+from ..feed import Allowance
 from .dispatch import perform
 from .handlers.caller import Caller
 from .loans import Loans
@@ -17,6 +24,8 @@ if TYPE_CHECKING:
     from ..kernel import Kernel
 
 IN_FLIGHT_MAX = 4000  # Fewer than a mailbox holds.
+SUBSCRIPTIONS_MAX = 1000
+INTERRUPT_PATIENCE_S = 0.05
 
 
 class Peer(Protocol):
@@ -41,6 +50,7 @@ class _Connection:
         self._kernel, self._nursery, self._outbox, self._loans = kernel, nursery, outbox, loans
         self._last_in_line: dict[str, trio.Event] = {}
         self._subscriptions: dict[rpc.Id, trio.CancelScope] = {}
+        self._allowance = Allowance(kernel.limits.backlog_bytes)
         self._in_flight = self._in_flight_bytes = 0
 
     async def read(self, peer: Peer) -> NoReturn:
@@ -68,6 +78,9 @@ class _Connection:
         if call.operation.streams and call.id is not None:
             if call.id in self._subscriptions:
                 return self._answer(call, ConflictError("A subscription has this id. Use another."))
+            if len(self._subscriptions) >= SUBSCRIPTIONS_MAX:
+                complaint = f"A connection can have {SUBSCRIPTIONS_MAX} subscriptions. Cancel some."
+                return self._answer(call, InvalidRequestError(complaint))
             self._subscriptions[call.id] = trio.CancelScope()
         # Tasks start in any order, so each waits for the one before it in its session's line.
         line, done = _line_of(call), trio.Event()
@@ -85,7 +98,7 @@ class _Connection:
         caller = Caller(self._kernel, step_aside=done.set)
         try:
             if ahead is not None and not ahead.is_set():
-                await ahead.wait()
+                await self._wait_in_line(call, caller, ahead)
             if call.operation.streams:
                 await self._stream(call, caller)
             elif call.operation is ops.TOOL_REGISTER:
@@ -103,11 +116,20 @@ class _Connection:
             self._in_flight -= 1
             self._in_flight_bytes -= size
 
+    async def _wait_in_line(self, call: rpc.Call, caller: Caller, ahead: trio.Event) -> None:
+        if call.operation is ops.INTERRUPT:
+            with trio.move_on_after(INTERRUPT_PATIENCE_S):
+                return await ahead.wait()
+            # A slow request must not keep a run going. The interrupt is made again in its turn.
+            with contextlib.suppress(GreenroomError):
+                await perform(caller, call.operation, call.params)
+        return await ahead.wait()
+
     async def _stream(self, call: rpc.Call, caller: Caller) -> None:
         if call.id is None:
             return
         try:
-            async with subscribe(self._kernel, call.params) as next_events:
+            async with subscribe(self._kernel, call.params, self._allowance) as next_events:
                 self._answer(call, None)
                 caller.step_aside()
                 with self._subscriptions[call.id]:

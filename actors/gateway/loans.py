@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..kernel import Kernel
     from ..location.mcp.servers import McpServers
 
-LOANS_MAX = 10_000
+LOANS_MAX = 100  # OpenAI refuses a request with more than 128 tools.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # What every provider takes.
 
 
@@ -35,46 +35,45 @@ class Loans:
 
     def __init__(self, kernel: "Kernel", outbox: Outbox) -> None:
         self._kernel, self._outbox = kernel, outbox
-        self._lent: set[tuple[str, str]] = set()
+        self._tools: dict[str, dict[str, Tool]] = {}
         self._servers: dict[str, McpServers] = {}
         self._open_calls: dict[rpc.Id, Reply[rpc.Response]] = {}
         self._call_ids = (f"call_{number}" for number in itertools.count(1))
         self._gone: ToolError | None = None
 
     def __enter__(self) -> Self:
+        self._kernel.lenders.append(self)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._gone = ToolError("The client that lent this tool has gone away.")
         for reply in self._open_calls.values():
             reply.fail(self._gone)
-        for session_id, name in self._lent:
-            del self._kernel.lent[session_id][name]
-            if not self._kernel.lent[session_id]:
-                del self._kernel.lent[session_id]
-        for session_id, servers in self._servers.items():
-            self._kernel.lent_servers[session_id].remove(servers)
-            if not self._kernel.lent_servers[session_id]:
-                del self._kernel.lent_servers[session_id]
+        self._kernel.lenders.remove(self)
+
+    def lends(self, session_id: str, name: str) -> bool:
+        return name in self._tools.get(session_id, ())
+
+    async def tools_for(self, session_id: str) -> list[Tool]:
+        if servers := self._servers.get(session_id):
+            await servers.settle()
+        return [*self._tools.get(session_id, {}).values(), *(servers.tools if servers else ())]
 
     async def register(self, request: RegisterTool) -> None:
         kernel, session_id, name = self._kernel, request.session_id, request.name
         spec = await kernel.runtime.blocking(lambda: _checked_spec(request))
         kernel.store.peek(lambda db: queries.head(db, session_id))
-        is_anothers = (
-            name in kernel.lent.get(session_id, ()) and (session_id, name) not in self._lent
-        )
+        is_anothers = any(x.lends(session_id, name) for x in kernel.lenders if x is not self)
         if is_anothers or name in RESERVED_NAMES or any(t.name == name for t in kernel.tools):
             raise ConflictError(f"The session already has a tool {name!r}. Use another name.")
-        if len(self._lent) >= LOANS_MAX:
-            raise InvalidRequestError(f"One connection can lend at most {LOANS_MAX} tools.")
+        if len(self._tools.get(session_id, ())) >= LOANS_MAX:
+            raise InvalidRequestError(f"A client can lend a session at most {LOANS_MAX} tools.")
 
         async def run(input: JsonObject, call: Call) -> Result:
             await call.host.authorise(Access("tool", (name,), (name,), {"input": input}))
             return _result_of(await self._call(CallLentTool(session_id, call.id, name, input)))
 
-        self._lent.add((session_id, name))
-        kernel.lent.setdefault(session_id, {})[name] = Tool(spec, "tool", run, dict, True)
+        self._tools.setdefault(session_id, {})[name] = Tool(spec, "tool", run, dict, True)
 
     def register_servers(self, request: RegisterMcp, nursery: trio.Nursery) -> None:
         """The servers are children of the connection's nursery, and so end with it."""
@@ -85,7 +84,6 @@ class Loans:
         if session_id not in self._servers:
             servers = McpServers(nursery, Path(info.location.directory), kernel.home.logs)
             self._servers[session_id] = servers
-            kernel.lent_servers.setdefault(session_id, []).append(servers)
         self._servers[session_id].configure(McpConfig(servers=request.servers))
 
     def settle(self, response: rpc.Response) -> None:

@@ -9,7 +9,7 @@ from ...protocol import events as e
 from ...protocol import params as p
 from ...protocol.errors import InvalidRequestError, ServiceUnavailableError
 from ...store import queries
-from ..feed import FellBehind, Listener, relayed
+from ..feed import Allowance, FellBehind, Listener, relayed
 
 if TYPE_CHECKING:
     from ..kernel import Kernel
@@ -24,15 +24,17 @@ DURABLE_BACKLOG_BYTES = 1 << 20  # The store has the rest, so little needs holdi
 
 
 @asynccontextmanager
-async def subscribe(kernel: "Kernel", request: p.Follow | p.Nothing) -> AsyncGenerator[NextEvents]:
+async def subscribe(
+    kernel: "Kernel", request: p.Follow | p.Nothing, allowance: Allowance
+) -> AsyncGenerator[NextEvents]:
     """Follow one session or all. Entering raises if the request is refused."""
-    feed, limit = kernel.store.feed, kernel.limits.backlog_bytes
+    feed = kernel.store.feed
     if isinstance(request, p.Nothing):
-        with feed.listening(None, limit) as listener:
+        with feed.listening(None, allowance) as listener:
             yield _AllSessions(listener, _loose_event(kernel, "", e.Connected())).next_events
         return
-    limit = limit if request.live else DURABLE_BACKLOG_BYTES
-    with feed.listening(request.session_id, limit) as listener:
+    limit = kernel.limits.backlog_bytes if request.live else DURABLE_BACKLOG_BYTES
+    with feed.listening(request.session_id, allowance, limit) as listener:
         stream = _OneSession(kernel, request, listener)
         await kernel.store.between_commits(stream.find_head)
         yield stream.next_events

@@ -1,6 +1,7 @@
 """A bounded mailbox, and the reply that a message can carry."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Generator
 from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
@@ -32,10 +33,11 @@ class Reply(Generic[T]):
             self._error = error
             self._given.set()
 
-    def capture(self, answer: Callable[[], T]) -> None:
-        """Give what a function returns, or the refusal that it raises."""
+    @contextlib.contextmanager
+    def passing_on_refusal(self) -> Generator[None]:
+        """A refusal that the block raises is the answer. Any other error is a bug, and rises."""
         try:
-            self.send(answer())
+            yield
         except GreenroomError as refusal:
             self.fail(refusal)
 

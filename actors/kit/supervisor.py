@@ -14,10 +14,10 @@ M = TypeVar("M")
 log = logging.getLogger(__name__)
 
 CRASH_WINDOW_S = 60
-CRASHES_MAX = 5
+CRASHES_MAX = 5  # More than a session needs to give up a run that keeps crashing it.
 BACKOFF_S = 0.05
 BACKOFF_MAX_S = 5
-PARKED_S = 600
+PARKED_S = 600  # The cause may pass, so parking is not for ever.
 MAILBOX_CAPACITY = 4096  # Above what one connection may have in flight.
 
 
@@ -70,7 +70,7 @@ class Supervisor(Generic[M]):
 
     def start(self, key: str) -> Mailbox[M]:
         if self._nursery.cancel_scope.cancel_called:
-            raise ServiceUnavailableError("The daemon is stopping. Try again once it is back.")
+            raise ServiceUnavailableError(f"Every {self._kind} is stopping. Try again soon.")
         if key not in self._children:
             child = self._children[key] = Child(self._new_mailbox(key))
             self._nursery.start_soon(self._supervise, key, child, name=child.mailbox.name)

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, assert_never
 import trio
 
 from ...protocol import events as e
-from ...protocol.errors import GreenroomError, ServiceUnavailableError, SessionNotFoundError
+from ...protocol.errors import (
+    ConflictError,
+    InvalidRequestError,
+    ServiceUnavailableError,
+    SessionNotFoundError,
+)
 from ...protocol.values import SavedRule
 from ...store import log, queries, settings
 from ...tools.files.tracker import SessionFiles
@@ -29,16 +34,17 @@ if TYPE_CHECKING:
     from ..kernel import Kernel
 
 IDLE_S = 600  # Loading a session again takes milliseconds.
+CLIENT_ASKS_MAX = 100
 
 
 async def run_session(kernel: "Kernel", session_id: str, mailbox: Mailbox[mail.Mail]) -> None:
     """Serve a session until it is long idle or deleted. Cancelling ends its run as interrupted."""
     try:
         journal = await _load(kernel, session_id)
-    except SessionNotFoundError as missing:
+    except (SessionNotFoundError, ConflictError) as refusal:
         for message in mailbox.drain():
             if not isinstance(message, mail.Finished):
-                message.reply.fail(missing)
+                message.reply.fail(refusal)
         return
     try:
         async with trio.open_nursery() as nursery:
@@ -64,6 +70,8 @@ class _Actor:
         files = SessionFiles(kernel.file_locks)
         files.recall(journal.view.transcript)
         self.session = Session(kernel, journal, Asks(journal), jobs, files)
+        if journal.state.client_env:
+            self.session.client_env = "lost"
         if epoch := journal.view.epoch:
             self.session.visited = visited_in(epoch.snapshot)
         self.slot = Slot(self.session, nursery, mailbox)
@@ -77,16 +85,13 @@ class _Actor:
             if self.slot.reverting and isinstance(message, mail.AddsToHistory):
                 # It must commit together with the run that it starts, and none can start now.
                 self._postponed.append(message)
-                continue
-            if isinstance(message, mail.Delete):
+            elif isinstance(message, mail.Delete):
                 return message
-            if isinstance(message, mail.Finished):
+            elif isinstance(message, mail.Finished):
                 await self.slot.finish(message.ending)
-                continue
-            try:
-                await self._handle(message)
-            except GreenroomError as refusal:
-                message.reply.fail(refusal)
+            else:
+                with message.reply.passing_on_refusal():
+                    await self._handle(message)
         return None
 
     async def _next_message(self) -> mail.Mail | None:
@@ -101,48 +106,57 @@ class _Actor:
             if not has_work and not len(self._mailbox):
                 return None
 
-    async def _handle(self, message: mail.Handled) -> None:
+    async def _handle(self, message: mail.Handled | mail.Change) -> None:
         session, slot, journal = self.session, self.slot, self.session.journal
         match message:
             case mail.Steer() | mail.Queue():
-                return message.reply.send(await inbox.admit(session, slot, message))
+                message.reply.send(await inbox.admit(session, slot, message))
             case mail.Interrupt(reason):
                 slot.stop(reason)
-                return slot.tell_when_ended(message.reply)
+                slot.tell_when_ended(message.reply)
             case mail.Wait():
-                return slot.tell_when_idle(message.reply)
+                slot.tell_when_idle(message.reply)
             case mail.Note():
-                return await self._note(message)
+                await self._note(message)
             case mail.ListJobs():
-                return message.reply.send(session.jobs.list())
+                message.reply.send(session.jobs.list())
             case mail.StopJob():
-                return self._nursery.start_soon(self._stop_job, message, name="job stop")
+                self._nursery.start_soon(self._stop_job, message, name="job stop")
             case mail.StageRevert(request):
                 stage = functools.partial(revert.stage, journal, session.kernel, request)
-                return slot.start_revert(stage, message.reply)
+                slot.start_revert(stage, message.reply)
             case mail.ClearRevert():
                 clear = functools.partial(revert.clear, journal, session.kernel)
-                return slot.start_revert(clear, message.reply)
-            # The rest are answered below, once what they recorded is committed.
-            case mail.CommitRevert():
-                slot.require_idle("revert")
-                await slot.commit_revert()
+                slot.start_revert(clear, message.reply)
+            case _:
+                await self._change(message)
+                await journal.flush()
+                message.reply.send(None)
+
+    async def _change(self, message: mail.Change) -> None:
+        session = self.session
+        match message:
             case mail.Resume() | mail.Compact() | mail.Shell():
                 await self._begin(message)
             case mail.Withdraw(message_id):
-                await inbox.withdraw(session, message_id)
+                inbox.withdraw(session, message_id)
             case mail.Amend(change):
                 self._amend(change)
+            case mail.CommitRevert():
+                self.slot.require_idle("revert")
+                await self.slot.commit_revert()
             case mail.OpenAsk(ask):
-                journal.record(ask)
+                if len(session.view.asks) >= CLIENT_ASKS_MAX:
+                    raise InvalidRequestError(
+                        f"{CLIENT_ASKS_MAX} asks are open. Answer some first."
+                    )
+                session.journal.record(ask)
             case mail.AnswerAsk(answer):
                 await self._answer(answer)
             case mail.ReviewAsks():
                 session.asks.review()
             case _:
                 assert_never(message)
-        await journal.flush()
-        return message.reply.send(None)
 
     async def _begin(self, message: mail.Resume | mail.Compact | mail.Shell) -> None:
         if isinstance(message, mail.Shell):
@@ -190,10 +204,8 @@ class _Actor:
             await session.kernel.store.write(lambda db: settings.save_rules(db, rules))
 
     async def _stop_job(self, message: mail.StopJob) -> None:
-        try:
+        with message.reply.passing_on_refusal():
             message.reply.send(await self.session.jobs.stop(message.job_id))
-        except GreenroomError as refusal:
-            message.reply.fail(refusal)
 
     def _on_job_ended(self, note: str) -> None:
         # A mailbox that is full or closed costs the model this note; `job` still shows the end.
@@ -202,9 +214,15 @@ class _Actor:
 
 
 async def _load(kernel: "Kernel", session_id: str) -> Journal:
-    view, ancestors = await kernel.store.read(
-        lambda db: (queries.view(db, session_id), queries.ancestors(db, session_id))
-    )
+    try:
+        view, ancestors = await kernel.store.read(
+            lambda db: (queries.view(db, session_id), queries.ancestors(db, session_id))
+        )
+    except (ValueError, KeyError, TypeError) as error:  # Starting again would read the same rows.
+        raise ConflictError(
+            f"A stored row of {session_id} is unreadable ({error!r}). `greenroom doctor` can "
+            "rebuild it from the log."
+        ) from None
     return Journal(kernel.store, kernel.runtime.ids, view, ancestors)
 
 

@@ -46,6 +46,7 @@ class Calls:
         self.any_started = False
         self.changed: dict[str, None] = {}
         self.progress: dict[str, str] = {}
+        self.continued: set[str | None] = set()
         self.subagent_slots = trio.CapacityLimiter(session.kernel.limits.running_subagents)
         self._slots = trio.CapacityLimiter(session.kernel.limits.running_tools)
         self._allowed = allowed
@@ -191,6 +192,9 @@ class _Host:
         return watching_files(self.session, setup, self._source, self.calls.changed)
 
     async def delegate(self, agent: str, title: str, prompt: str, child_id: str | None) -> Result:
+        if child_id and child_id in self.calls.continued:
+            raise ToolError(f"Another call is already continuing {child_id}. Wait for its report.")
+        self.calls.continued.add(child_id)
         async with self.calls.subagent_slots:
             errand = subagents.Errand(agent, title, prompt, child_id)
             return await subagents.delegate(self.session, self.calls.footing, self._source, errand)

@@ -8,7 +8,7 @@ import attrs
 from ...protocol import events as e
 from ...protocol import messages as m
 from ...protocol.ids import Ids
-from ...protocol.state import SessionView
+from ...protocol.state import SessionState, SessionView
 from ...protocol.values import LocationRef, SessionInfo, SessionTime
 from ...store import queries
 from ...store.sqlite import Connection
@@ -39,7 +39,8 @@ async def fork_session(
     store: Store, runtime: Runtime, source_id: str, last_message_id: str | None
 ) -> SessionInfo:
     """Create a session that starts with copies of another's messages, all in one transaction."""
-    source, messages = await store.read(lambda db: _history(db, source_id, last_message_id))
+    state, messages = await store.read(lambda db: _history(db, source_id, last_message_id))
+    source = state.info
     now_ms = runtime.now_ms()
     info = SessionInfo(
         runtime.ids.new("ses"),
@@ -53,18 +54,22 @@ async def fork_session(
     )
     journal = Journal(store, runtime.ids, SessionView.before_creation(info))
     copies = map(e.MessageCopied, _copies(messages, info.id, runtime.ids))
-    await journal.begin_with(itertools.chain([e.SessionCreated(info)], copies), source.id)
+    opening: list[e.Body] = [e.SessionCreated(info)]
+    # What the user allowed was for the source alone. What they forbade still holds.
+    if limits := tuple(rule for rule in state.rules if rule.effect != "allow"):
+        opening.append(e.RulesSet(limits))
+    await journal.begin_with(itertools.chain(opening, copies), source.id)
     return info
 
 
 def _history(
     db: Connection, session_id: str, last_id: str | None
-) -> tuple[SessionInfo, list[m.Message]]:
-    info, messages = queries.state(db, session_id).info, queries.messages(db, session_id)
+) -> tuple[SessionState, list[m.Message]]:
+    state, messages = queries.state(db, session_id), queries.messages(db, session_id)
     ids = [message.id for message in messages]
     if last_id is not None and last_id not in ids:
         raise queries.message_not_found(session_id, last_id)
-    return info, messages if last_id is None else messages[: ids.index(last_id) + 1]
+    return state, messages if last_id is None else messages[: ids.index(last_id) + 1]
 
 
 def _copies(messages: Sequence[m.Message], session_id: str, ids: Ids) -> Iterator[m.Message]:

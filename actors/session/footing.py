@@ -54,6 +54,17 @@ async def find_footing(session: Session) -> Footing:
 
     Raises SetupError, having changed nothing.
     """
+
+    def choices() -> object:
+        return session.view.state.info.agent, session.view.state.info.model, session.client_env
+
+    while True:  # Looking can take a while, and the user may switch meanwhile.
+        chosen, footing = choices(), await _look_up(session)
+        if chosen == choices():
+            return footing
+
+
+async def _look_up(session: Session) -> Footing:
     kernel = session.kernel
     setup = await kernel.locations.setup(session.view.state.info.location.directory)
     if setup.notices != session.notices:
@@ -68,10 +79,7 @@ async def find_footing(session: Session) -> Footing:
     policy = current_policy(session, setup, agent)
     may_delegate = len(session.journal.ancestors) < kernel.limits.subagent_depth
     subagents = [a for a in setup.agents.values() if a.mode != "primary" and not a.hidden]
-    lent = list(kernel.lent.get(session.id, {}).values())
-    for servers in tuple(kernel.lent_servers.get(session.id, ())):
-        await servers.settle()
-        lent += servers.tools
+    lent = [tool for each in tuple(kernel.lenders) for tool in await each.tools_for(session.id)]
     tools = registry.offered(
         policy,
         setup.config,
@@ -84,7 +92,7 @@ async def find_footing(session: Session) -> Footing:
 
 def current_policy(session: Session, setup: Setup, agent: Agent) -> Policy:
     # Without the environment that its user gave it, a command could do something else entirely.
-    wary = session.client_env_lost
+    wary = session.client_env == "lost"
     return policy_of(session.kernel.store, setup, agent, session.view.state, wary)
 
 

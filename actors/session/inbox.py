@@ -22,13 +22,14 @@ async def admit(session: Session, slot: Slot, sent: mail.Input) -> Admitted:
     try:
         if not receipt or (sent.wake and session.view.pending):
             await slot.commit_revert()
+        if not receipt and not slot.busy and not session.view.pending:
+            session.client_env = None  # New work inherits nothing from work that is over.
+        session.adopt_env(sent.env)
         if not receipt:
             journal.keep(sent.blobs)
-            admitted = e.PromptAdmitted(
-                sent.id, sent.prompt, sent.delivery, sent.digest, sent.format
-            )
+            details = sent.digest, sent.format, session.client_env is not None
+            admitted = e.PromptAdmitted(sent.id, sent.prompt, sent.delivery, *details)
             receipt = queries.receipt(journal.record(admitted))
-        session.adopt_env(sent.env)
         if sent.wake:
             slot.wake()
         await journal.flush()
@@ -59,14 +60,13 @@ def _earlier_receipt(session: Session, sent: mail.Input) -> Admitted | None:
     )
 
 
-async def withdraw(session: Session, message_id: str) -> None:
+def withdraw(session: Session, message_id: str) -> None:
     if any(message_id in waiting for waiting in session.view.inbox.values()):
         session.journal.record(e.PromptCancelled(message_id))
-        return await session.journal.flush()
+        return
     earlier = session.kernel.store.peek(lambda db: queries.admission(db, message_id))
     if not earlier or earlier[0].session_id != session.id:
         raise queries.message_not_found(session.id, message_id)
     if earlier[0].cancelled_seq is None:
         complaint = f"The model has already seen {message_id}. Interrupt or steer it instead."
         raise ConflictError(complaint, resource=message_id)
-    return None

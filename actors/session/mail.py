@@ -1,7 +1,7 @@
 """Every message that a session actor understands."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import attrs
 
@@ -12,7 +12,8 @@ from ...protocol.results import Outcome
 from ...protocol.values import Admitted, Delivery, JobInfo, Prompt, RevertState, RunReason
 from ..kit.mailbox import Request
 
-Env = Mapping[str, str] | None
+Env = Mapping[str, str] | Literal["lost"] | None
+"""A client's environment, or None for the daemon's. It lives only in memory, so it can be lost."""
 
 
 @attrs.frozen
@@ -140,25 +141,10 @@ class Finished:
     ending: e.RunEnded | None
 
 
-Handled = (
-    Steer
-    | Queue
-    | Withdraw
-    | Resume
-    | Compact
-    | Shell
-    | Interrupt
-    | Wait
-    | Amend
-    | Note
-    | OpenAsk
-    | AnswerAsk
-    | ReviewAsks
-    | StageRevert
-    | ClearRevert
-    | CommitRevert
-    | ListJobs
-    | StopJob
+Change = (
+    Withdraw | Resume | Compact | Shell | Amend | OpenAsk | AnswerAsk | ReviewAsks | CommitRevert
 )
-Mail = Handled | Finished | Delete
+"""These are answered with None, once what they recorded is committed."""
+Handled = Steer | Queue | Interrupt | Wait | Note | StageRevert | ClearRevert | ListJobs | StopJob
+Mail = Change | Handled | Finished | Delete
 AddsToHistory = Input | Resume | Compact | Note

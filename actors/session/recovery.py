@@ -22,17 +22,17 @@ def next_move(view: SessionView, down_ms: int) -> Literal["resume", "wake"] | No
     assert state.run
     if state.info.parent_id or down_ms > RECENT_MS or state.crashes >= RESTARTS_MAX:
         return None  # A subagent's parent has been told that its call was cut off.
-    return "resume" if state.run.kind == "prompt" and owes_an_answer(view) else "wake"
+    # A run that had taken up nothing must not revive what the user interrupted before it.
+    return "resume" if state.engaged and owes_an_answer(view) else "wake"
 
 
 async def recover(session: Session, slot: Slot) -> None:
     """Close what is open and go on, in one commit."""
     kernel, view = session.kernel, session.view
     move = None
-    if crashed := view.state.run:
+    if view.state.run:
         alive_ms = kernel.store.peek(lambda db: queries.last_alive(db, session.id))
         move = next_move(view, kernel.runtime.now_ms() - alive_ms)
-        session.client_env_lost = crashed.client_env and move is not None
     for closing in list(after_crash(view)):
         session.journal.record(closing)
     if move == "resume":

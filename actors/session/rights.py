@@ -1,6 +1,5 @@
 """Gathers what a session may do: its agent's rules, the saved ones, its own and its parent's."""
 
-import functools
 from typing import TYPE_CHECKING
 
 from ...protocol.state import SessionState
@@ -21,11 +20,9 @@ def policy_of(
     """Return the policy as it stands now. A `wary` one asks before every command."""
     saved = store.peek(lambda db: settings.saved_rules(db, state.info.project_id))
     lifts = tuple(Rule(rule.action, rule.resource, "allow") for rule in saved)
-    parent = None
-    if state.info.parent_id:
-        above = store.peek(functools.partial(queries.state, session_id=state.info.parent_id))
-        parent = policy_of(store, setup, setup.agent(above.info.agent), above)
-        lifts = parent.lifts  # What the user has allowed a session covers its subagents.
-    if wary:
-        parent = Policy(setup.place, ASK_BEFORE_COMMANDS, (), parent)
-    return Policy(setup.place, agent.rules, lifts + state.rules, parent)
+    above = Policy(setup.place, ASK_BEFORE_COMMANDS) if wary else None
+    # Each ancestor is a limit on the next. What the user has allowed one covers its subagents.
+    for ancestor in store.peek(lambda db: queries.lineage(db, state)):
+        lifts += ancestor.rules
+        above = Policy(setup.place, setup.agent(ancestor.info.agent).rules, lifts, above)
+    return Policy(setup.place, agent.rules, lifts + state.rules, above)

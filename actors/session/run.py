@@ -32,16 +32,17 @@ class Progress:
     calls: deque[int] = attrs.Factory(lambda: deque[int](maxlen=repeats.REMEMBERED))
 
 
-async def run(session: Session, resumed: bool) -> None:
+async def run(session: Session) -> None:
     """Raises RunFailed or SetupError. Input that the model has not seen stays in the inbox."""
     if (last := session.view.state.outcome) and last.reason == "crashed":
         await session.journal.flush()  # On a disk that stays full, each restart would cost money.
-    unfinished = resumed and last_said(session.view) is not None
+    unfinished = session.view.state.engaged and last_said(session.view) is not None
     progress = Progress(_last_format(session) if unfinished else None)
     while unfinished or session.view.pending:
+        await session.deliver_notes()
+        # Nothing waits between these, so a prompt never runs as the agent from before a switch.
         footing = await find_footing(session)
         reconcile_context(session, footing)
-        await session.deliver_notes()
         if prompts := await promote(session, may_take_queued=not unfinished):
             formats = [prompt.format for prompt in prompts if prompt.format is not None]
             progress = Progress(formats[-1] if formats else progress.format if unfinished else None)

@@ -14,7 +14,7 @@ from ...tools.shell.jobs import Jobs
 from .asks import Asks
 from .conversation import Conversation
 from .journal import Journal
-from .mail import Note
+from .mail import Env, Note
 
 if TYPE_CHECKING:
     from ..kernel import Kernel
@@ -41,9 +41,8 @@ class Session:
     jobs: Jobs
     files: SessionFiles
 
-    # The actor writes these, for the run to act on at its next step.
-    client_env: Mapping[str, str] | None = attrs.field(default=None, repr=False)
-    client_env_lost: bool = False
+    # The actor leaves these for the run, which acts on them at its next step.
+    client_env: Env = attrs.field(default=None, repr=False)
     notes: list[Note] = attrs.Factory(list[Note])
     compaction_wanted: bool = False
     stopped_as: RunReason = "interrupted"
@@ -69,11 +68,12 @@ class Session:
 
     @property
     def env(self) -> Mapping[str, str]:
-        return self.kernel.env if self.client_env is None else self.client_env
+        given = self.client_env
+        return self.kernel.env if given is None or isinstance(given, str) else given
 
-    def adopt_env(self, env: Mapping[str, str] | None) -> None:
+    def adopt_env(self, env: Env) -> None:
         if env is not None:
-            self.client_env, self.client_env_lost = env, False
+            self.client_env = env
 
     def new_message_id(self) -> str:
         return self.kernel.runtime.ids.new("msg")

@@ -25,6 +25,7 @@ class Slot:
         self, session: Session, nursery: trio.Nursery, mailbox: Mailbox[mail.Mail]
     ) -> None:
         self._session, self._nursery, self._mailbox = session, nursery, mailbox
+        self.reverting = False
         self._scope: trio.CancelScope | None = None
         self._remembered: Literal["wake", "resume"] | None = None
         self._awaiting_end: list[Reply[None]] = []
@@ -32,11 +33,7 @@ class Slot:
 
     @property
     def busy(self) -> bool:
-        return self._scope is not None
-
-    @property
-    def reverting(self) -> bool:
-        return self.busy and not self._session.view.state.run
+        return self._scope is not None or self.reverting
 
     def require_idle(self, action: str) -> None:
         if self.busy:
@@ -46,12 +43,12 @@ class Slot:
         if self.busy:
             self._remembered = self._remembered or "wake"
         elif self._session.view.pending:
-            self.start("prompt", functools.partial(run, resumed=False))
+            self.start("prompt", run)
 
     def resume(self) -> None:
         current = self._session.view.state.run
         if not self._scope:
-            self.start("prompt", functools.partial(run, resumed=True))
+            self.start("prompt", run, resumed=True)
         elif not current or current.kind != "prompt" or self._scope.cancel_called:
             self._remembered = "resume"  # There is no run that it could join.
 
@@ -80,10 +77,9 @@ class Slot:
             ending = self._session.view.state.outcome
             reply.send(Outcome(ending.reason, ending.error) if ending else Outcome())
 
-    def start(self, kind: e.RunKind, work: Work) -> None:
+    def start(self, kind: e.RunKind, work: Work, resumed: bool = False) -> None:
         session = self._session
-        has_env = session.client_env is not None or session.client_env_lost
-        session.journal.record(e.RunStarted(kind, has_env))
+        session.journal.record(e.RunStarted(kind, session.client_env is not None, resumed))
         session.stopped_as = "interrupted"
         self._scope = scope = trio.CancelScope()
 
@@ -95,7 +91,7 @@ class Slot:
     def start_revert(self, work: Callable[[], Awaitable[Any]], reply: Reply[Any]) -> None:
         """Fill the slot with work that is no run, and that an interrupt waits for."""
         self.require_idle("revert")
-        self._scope = trio.CancelScope()
+        self.reverting = True
 
         async def child() -> None:
             try:
@@ -110,7 +106,7 @@ class Slot:
     async def finish(self, ending: e.RunEnded | None) -> None:
         """Record a run's end and its successor's start in one commit, then tell the waiters."""
         session, remembered = self._session, self._remembered
-        self._scope = self._remembered = None
+        self._scope, self._remembered, self.reverting = None, None, False
         if ending:
             session.journal.record(ending)
         if remembered == "resume":
@@ -119,6 +115,8 @@ class Slot:
             self.wake()
         if session.compaction_wanted:
             self.compact()
+        if not self.busy and session.journal.ancestors:
+            session.jobs.stop_all()  # A subagent's errand is over, and nobody else can see them.
         if not self.busy and not session.view.state.info.revert:
             await session.deliver_notes()
         await session.journal.flush()

@@ -80,6 +80,12 @@ class Jobs:
         job.scope.cancel()
         await job.ended.wait()
 
+    def stop_all(self) -> None:
+        """Have every job end, with no note for the model."""
+        for job in self._jobs.values():
+            job.tell_model = False
+            job.scope.cancel()
+
     async def _see_out(self, job: _Job) -> None:
         running, finished = job.running, False
         try:

@@ -33,11 +33,11 @@ def _find(caller: Caller, request: p.OneAsk, kind: type[A]) -> A:
 
 def _in_location(caller: Caller, request: p.InLocation, kind: type[A]) -> Located[tuple[A, ...]]:
     place = caller.place(request.location).info
-    asks = (ask for ask in caller.kernel.store.peek(queries.open_asks) if isinstance(ask, kind))
-    here = (
-        a for a in asks if caller.state(a.session_id).info.location.directory == place.directory
-    )
-    return Located(place, tuple(here))
+    store = caller.kernel.store
+    states = map(caller.state, store.peek(queries.asking))
+    here = [state.info.id for state in states if state.info.location.directory == place.directory]
+    events = store.peek(lambda db: queries.ask_events(db, here))
+    return Located(place, tuple(event.body for event in events if isinstance(event.body, kind)))
 
 
 async def _review_open_asks(caller: Caller) -> None:
@@ -86,7 +86,7 @@ async def check_permission(caller: Caller, request: p.CheckPermission) -> Data[V
     policy = policy_of(kernel.store, setup, setup.agent(request.agent or state.info.agent), state)
     effect = policy.judge(Access(request.action, request.resources))
     id = request.id or kernel.runtime.ids.new("per")
-    if any(ask.id == id for ask in kernel.store.peek(queries.open_asks)):
+    if kernel.store.peek(lambda db: queries.is_open_ask(db, id)):
         raise ConflictError(f"{id} is open already. Use a new id.", resource=id)
     if effect == "ask":
         details = request.action, request.resources, request.save, request.metadata, request.source

@@ -8,7 +8,7 @@ import attrs
 from ....protocol import events as e
 from ....protocol import operations as ops
 from ....protocol import params as p
-from ....protocol.errors import SessionNotFoundError
+from ....protocol.errors import ConflictError, SessionNotFoundError
 from ....protocol.results import Data, Page, Running, SearchHit
 from ....protocol.values import LocationRef, SessionInfo
 from ....store import listings, queries
@@ -40,6 +40,7 @@ async def create(caller: Caller, request: p.CreateSession) -> Data[SessionInfo]:
 @handles(ops.FORK)
 async def fork(caller: Caller, request: p.Fork) -> Data[SessionInfo]:
     kernel = caller.kernel
+    _refuse_subagent(caller, request.session_id, "Fork")
     return Data(
         await fork_session(kernel.store, kernel.runtime, request.session_id, request.message_id)
     )
@@ -97,6 +98,7 @@ async def switch_model(caller: Caller, request: p.SwitchModel) -> None:
 
 @handles(ops.MOVE)
 async def move(caller: Caller, request: p.Move) -> None:
+    _refuse_subagent(caller, request.session_id, "Move")
     place = caller.place(request.location)
     moved = e.Moved(LocationRef(str(place.directory)), place.project_id, place.subpath)
     await caller.kernel.ask(request.session_id, mail.Amend(moved))
@@ -106,6 +108,7 @@ async def move(caller: Caller, request: p.Move) -> None:
 async def delete(caller: Caller, request: p.InSession) -> None:
     """Subagents go first, so that a crash halfway leaves none without its parent."""
     kernel, session_id = caller.kernel, request.session_id
+    _refuse_subagent(caller, session_id, "Delete")
     await kernel.ask(session_id, mail.Interrupt())
     await _delete_subagents(caller, session_id)
     await kernel.ask(session_id, mail.Delete())
@@ -118,3 +121,11 @@ async def _delete_subagents(caller: Caller, session_id: str) -> None:
         for subagent_id in reversed(subagents):
             with contextlib.suppress(SessionNotFoundError):
                 await kernel.ask(subagent_id, mail.Delete())
+
+
+def _refuse_subagent(caller: Caller, session_id: str, verb: str) -> None:
+    """Apart from its parent, a subagent would shed its limits, and its changes escape revert."""
+    parent_id = caller.state(session_id).info.parent_id
+    with contextlib.suppress(SessionNotFoundError):
+        if parent_id and caller.state(parent_id):
+            raise ConflictError(f"That is a subagent. {verb} its parent, {parent_id}, instead.")

@@ -16,6 +16,7 @@ from ....protocol import codec
 from ....protocol.errors import GreenroomError, InvalidRequestError, UnauthorizedError
 from ....protocol.operations import Operation
 from ....protocol.results import FileBytes
+from ...feed import Allowance
 from ..dispatch import perform
 from ..handlers.caller import Caller
 from ..subscriptions import NextEvents, subscribe
@@ -51,7 +52,8 @@ class Exchange:
         try:
             operation, params = read_call(self.request, body, kernel.limits.json_depth)
             if operation.streams:
-                async with subscribe(kernel, params) as next_events:
+                allowance = Allowance(kernel.limits.backlog_bytes)
+                async with subscribe(kernel, params, allowance) as next_events:
                     await self._stream(next_events)
             else:
                 await self._perform(Caller(kernel), operation, params)

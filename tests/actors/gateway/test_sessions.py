@@ -21,7 +21,7 @@ from greenroom.protocol.errors import (
     SessionNotFoundError,
     SetupError,
 )
-from greenroom.protocol.values import Attachment, LocationRef, ModelRef, Prompt
+from greenroom.protocol.values import Attachment, LocationRef, ModelRef, Prompt, Rule
 from support.driver import Driver
 
 
@@ -203,3 +203,10 @@ async def test_the_history_stays_readable_when_the_folder_is_gone(session, proje
     project.rmdir()
     assert await session.said() == ["hello", "ok"]
     assert len((await session.call(ops.SNAPSHOT)).messages) == 2
+
+
+async def test_a_fork_keeps_what_its_source_forbade_and_not_what_it_allowed(session, client):
+    forbidden = Rule("edit", "*", "deny")
+    await session.call(ops.PERMISSION_SET, (Rule("*", "*", "allow"), forbidden))
+    fork = Driver(client, (await session.call(ops.FORK)).id)
+    assert (await fork.call(ops.SNAPSHOT)).rules == (forbidden,)

@@ -143,3 +143,15 @@ async def test_a_client_that_never_reads_its_answers_is_dropped(daemon, session)
     with pytest.raises(ExceptionGroup) as caught:
         await serve_connection(daemon.kernel, Deaf())
     assert caught.group_contains(NotReading)
+
+
+async def test_all_of_a_clients_subscriptions_share_one_backlog(unbuffered, session):
+    for id in range(8):
+        await unbuffered.send(id, "event.subscribe")
+        while (await unbuffered.receive()).get("id") != id:
+            pass
+    for _ in range(3):  # Less than the limit, but not eight times over.
+        await session.call(ops.RENAME, "x" * (BACKLOG_BYTES // 4))
+    while (await unbuffered.receive())["method"] != "subscription.ended":
+        pass
+    assert (await session.run()).reason == "completed"

@@ -1,6 +1,7 @@
 """Runs, steps and tool calls."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -13,6 +14,7 @@ from greenroom.protocol.errors import InvalidRequestError
 from greenroom.protocol.model import ProviderError
 from greenroom.protocol.values import Tokens
 from support.driver import Driver
+from support.wire import open_wire
 
 LOOK = Use("todowrite", {"todos": []})
 OVERLOADED = ProviderError("unavailable", "overloaded", retryable=True, retry_after_s=0)
@@ -156,3 +158,60 @@ class TestAnswerFormat:
     async def test_a_broken_schema_is_refused_at_admission(self, session):
         with pytest.raises(InvalidRequestError, match="not a valid JSON Schema"):
             await session.send("go", format={"type": "nonsense"})
+
+
+@pytest.fixture
+def slow_lookup(model, monkeypatch):
+    """Once `hold` is called, looking the model up waits for `gate`, as while one is loading."""
+    lookup = SimpleNamespace(reached=trio.Event(), gate=trio.Event())
+
+    async def resolve(*_):
+        lookup.reached.set()
+        await lookup.gate.wait()
+        return model
+
+    lookup.hold = lambda: monkeypatch.setattr(model, "resolve", resolve)
+    return lookup
+
+
+async def test_a_prompt_never_runs_as_the_agent_from_before_a_switch(session, slow_lookup):
+    slow_lookup.hold()
+    await session.send("first")
+    await slow_lookup.reached.wait()
+    await session.call(ops.SWITCH_AGENT, "plan")
+    await session.send("only plan this")
+    slow_lookup.gate.set()
+    await session.wait()
+    assert [step.agent for step in await session.logged(e.StepStarted)] == ["plan"]
+
+
+async def test_an_interrupt_does_not_wait_for_a_slow_request_ahead_of_it(
+    session, model, slow_lookup, daemon, client
+):
+    model.script = [["busy", trio.Event()]]
+    await session.send("go")
+    await session.until(e.TextStarted)
+    slow_lookup.hold()
+    async with open_wire(daemon.info) as wire:
+        await wire.send(1, "session.prompt", sessionID=session.id, prompt={"text": "x" * 5000})
+        await wire.send(2, "session.interrupt", sessionID=session.id)
+        assert (await session.until(e.RunEnded)).reason == "interrupted"
+
+
+async def test_recovery_does_not_revive_work_that_the_user_interrupted(session, model, monkeypatch):
+    model.script = [["dropping", trio.Event()]]
+    await session.send("drop the tables")
+    await session.until(e.TextStarted)
+    await session.call(ops.INTERRUPT)
+    await session.until(e.RunEnded)
+
+    async def crash_once(*_):
+        monkeypatch.delattr(model, "resolve")
+        raise KeyError("a bug")
+
+    model.resolve = crash_once
+    await session.send("something else", delivery="queue")
+    assert (await session.until(e.RunEnded)).reason == "crashed"
+    await session.wait()
+    assert await session.messages(m.SyntheticMessage) == []
+    assert (await session.said())[2:] == ["something else", "ok"]

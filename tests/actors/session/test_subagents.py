@@ -5,9 +5,9 @@ from greenroom.actors.providers.scripted import Stop, Use
 from greenroom.protocol import events as e
 from greenroom.protocol import operations as ops
 from greenroom.protocol import params as p
-from greenroom.protocol.errors import SessionNotFoundError
+from greenroom.protocol.errors import ConflictError, SessionNotFoundError
 from greenroom.protocol.model import ProviderError
-from greenroom.protocol.values import Tokens
+from greenroom.protocol.values import LocationRef, Tokens
 from support.driver import Driver
 
 
@@ -114,3 +114,38 @@ async def test_deleting_a_running_session_erases_its_subagents(session, client, 
     assert (await client.call(ops.LIST, p.ListSessions())).data == ()
     with pytest.raises(SessionNotFoundError):
         await child.wait()
+
+
+async def test_a_subagent_is_forked_moved_and_deleted_only_with_its_parent(session, model, project):
+    model.fallback = by_prompt(root=[task("child")], child=[])
+    await session.run("root")
+    child = await child_of(session)
+    for operation, *arguments in [
+        (ops.FORK,),
+        (ops.DELETE,),
+        (ops.MOVE, LocationRef(str(project))),
+    ]:
+        with pytest.raises(ConflictError, match=session.id):
+            await child.call(operation, *arguments)
+
+
+async def test_a_subagents_background_jobs_end_with_its_errand(session, model):
+    await session.allow_all()
+    job = Use("bash", {"command": "sleep 600", "background": True})
+    model.fallback = by_prompt(root=[task("child")], child=[job])
+    await session.run("root")
+    child = await child_of(session)
+    while (jobs := await child.call(ops.JOBS))[0].status == "running":
+        pass
+    assert [job.status for job in jobs] == ["stopped"]
+
+
+async def test_two_calls_cannot_continue_one_task_at_once(session, model):
+    scripts = {"root": [task("child")], "child": ["", ["more", Stop("stop", Tokens(100))]]}
+    model.fallback = by_prompt(**scripts)
+    await session.run("root")
+    child = await child_of(session)
+    scripts["root"].append([task("more", taskID=child.id)] * 2)
+    await session.run()
+    assert "already continuing" in (await session.until(e.ToolFailed)).error.message
+    assert (await session.call(ops.GET)).tokens == Tokens(100)
