@@ -83,7 +83,7 @@ def open_simulator():
             mock.patch.object(outbox, "ROOMY_BYTES", 2_000),
             mock.patch.object(subscriptions, "DURABLE_BACKLOG_BYTES", 4_000),
             mock.patch.object(actor, "IDLE_S", 2),
-            mock.patch.object(queries, "PAGE_BYTES", 8_000),
+            mock.patch.object(queries, "EVENTS_PAGE_BYTES", 4_000),
         ):
             stack.enter_context(patch)
         yield lambda seed: _simulate(seed, home, project)
