@@ -1,8 +1,7 @@
-"""Identifiers: a prefix, 12 hex digits of time, and 14 random letters and digits."""
+"""Identifiers: a prefix, 12 hex digits of time, and 14 random ones."""
 
 import hashlib
 import random
-import string
 import time
 from collections.abc import Callable
 from typing import Literal
@@ -11,7 +10,6 @@ import attrs
 
 Prefix = Literal["ses", "msg", "evt", "per", "que", "psv", "tool", "job", "own"]
 
-_ALPHABET = string.digits + string.ascii_letters
 _TIME_MASK = (1 << 48) - 1
 
 
@@ -31,7 +29,7 @@ class Ids:
         self._last_tick = tick = max(self.now_ms() << 12, self._last_tick) + 1
         if prefix == "ses":
             tick = ~tick  # The newest session sorts first.
-        return f"{prefix}_{tick & _TIME_MASK:012x}{''.join(self.rng.choices(_ALPHABET, k=14))}"
+        return f"{prefix}_{tick & _TIME_MASK:012x}{self.rng.getrandbits(56):014x}"
 
 
 def content_hash(content: bytes) -> str:
