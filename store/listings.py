@@ -72,9 +72,10 @@ def sessions(db: Connection, request: params.ListSessions) -> Page[SessionInfo]:
     if cursor:
         where.append(f"({listing.by}, id) {beyond} (?, ?)")
         bindings += cursor.time, cursor.id
-    rows = db.execute(
-        f"""SELECT {listing.by}, id, json FROM session WHERE {" AND ".join(where)}
-        ORDER BY {listing.by} {direction}, id {direction} LIMIT ?""",
+    order = f"ORDER BY {listing.by} {direction}, id {direction}"
+    rows = db.execute(  # Sorting is several times quicker without the JSON.
+        f"""SELECT {listing.by}, id, json FROM session WHERE rowid IN
+        (SELECT rowid FROM session WHERE {" AND ".join(where)} {order} LIMIT ?) {order}""",
         (*bindings, request.limit),
     ).fetchall()[:: -1 if backwards else 1]
     if not rows:
