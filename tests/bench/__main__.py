@@ -2,6 +2,7 @@
 
 import os
 import platform
+import signal
 from collections import defaultdict
 from functools import partial
 from statistics import median
@@ -39,6 +40,7 @@ def main(only, runs, opencode, codex, cpu):
     }
     peers = {"opencode": Opencode(opencode)} if opencode else {}
     peers |= {"Codex": Codex(codex)} if codex else {}
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Leave no daemon.
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}.")
     print(f"Load average at the start: {os.getloadavg()[0]:.1f}. Lower figures are better.")
     compare(chosen["compared"], runs, peers)

@@ -24,7 +24,8 @@ async def latency(daemon, files=2000, times=30):
     await daemon.enter_project(files, git=True)
     if daemon.has_inbox:
         session = await daemon.create()
-        yield "durable admission, ms", median([await _admit(daemon, session) for _ in range(300)])
+        admissions_ms = [await _admit(daemon, session) for _ in range(10 * times)]
+        yield "durable admission, ms", median(admissions_ms)
     session = await daemon.create()
     tallies = [await daemon.turn(session, ["Hello."]) for _ in range(times)]
     yield "prompt to first token, ms", median(t.first_text_at - t.began_at for t in tallies) * 1000

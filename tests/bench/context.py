@@ -39,7 +39,7 @@ async def checks_ms(project, home):
             assert context.update(readings, snapshot) is None
             times.append(time.perf_counter() - started)
         nursery.cancel_scope.cancel()
-    return [seconds * 1000 for seconds in times]
+    return [seconds * 1000 for seconds in times[1:]]  # The first one loaded everything.
 
 
 async def measure(skills, agents, instruction_lines):

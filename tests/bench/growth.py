@@ -18,6 +18,10 @@ from .daemons import ANSWER, MODULE, NEW_LINE, OLD_LINE, Tally, file_name
 
 USUAL = 10
 """A workload's `size`. It also gets ten times this, and from the test suite a tenth."""
+COMMANDS = (
+    *("sessions", "search totals", "usage", "status", "models", "show ID", "export ID"),
+    *("export --json ID", "diff ID", "undo -y ID", "redo ID", "fork ID", "run -s ID Again"),
+)
 
 
 async def at_both_sizes(workload, daemon):
@@ -30,6 +34,12 @@ async def at_both_sizes(workload, daemon):
 
 def source(kilobytes):
     return (MODULE * kilobytes)[: kilobytes * 1000]
+
+
+def _write_skills(project, count):
+    for number in range(count):
+        (folder := project / f".greenroom/skills/skill-{number}").mkdir(parents=True)
+        (folder / "SKILL.md").write_text("---\ndescription: Checks totals\n---\nAdd them up.")
 
 
 async def protocols(daemon, size):
@@ -51,6 +61,8 @@ async def protocols(daemon, size):
 async def tool_calls(daemon, size):
     await daemon.enter_project(200 * size, git=True)
     (daemon.project / "big.py").write_text(f"{source(100 * size)}\nLAST = 1\n")
+    _write_skills(daemon.project, size)
+    await daemon.turn(await daemon.create(), [daemon.shell("true")], ["Done."])  # Takes those in.
     daemon.model.page = f"<h2>Totals</h2><p>{ANSWER}<b>{ANSWER}</b></p>".encode() * 18 * size
     patches = "".join(
         f"*** Update File: {file_name(n)}\n@@\n-{OLD_LINE}\n+{NEW_LINE}\n" for n in range(2 * size)
@@ -74,11 +86,20 @@ async def tool_calls(daemon, size):
         "bash makes 200 files": daemon.shell(f"for n in $(seq {20 * size}); do echo $n > $n; done"),
         "bash runs 100 commands": daemon.shell("echo one more line\n" * 10 * size),
         "webfetch 100 kB": Use("webfetch", {"url": daemon.model.url}),
+        "skill, one of 10": Use("skill", {"name": "skill-0"}),
         "todowrite 20 items": Use("todowrite", {"todos": [todo] * 2 * size}),
     }.items():
         await daemon.timed_turn(row, [call])
     commands = [daemon.shell(f"head -c {40_000 + n} big.py") for n in range(2 * size)]
     await daemon.timed_turn("20 commands in a step each print 40 kB", commands)
+    jobs = [
+        Use("bash", {"command": f"sleep {60 + n}", "background": True})
+        for n in range(size // 10 or 1)
+    ]
+    session = await daemon.timed_turn(
+        "start a job and list jobs", jobs, [Use("job", {"action": "list"})]
+    )
+    await daemon.link.call("session.delete", sessionID=session)
     errands = [
         Use("task", {"agent": "general", "description": "Look", "prompt": f"At {n}."})
         for n in range(size)
@@ -100,7 +121,10 @@ async def load(daemon, size):
         data = base64.b64encode(source(150 * size).encode()).decode()
         prompt = {"text": "Read this.", "files": [{"uri": f"data:text/plain;base64,{data}"}]}
         async with daemon.lap("admit an attachment of 1.5 MB", column):
-            await link.call("session.prompt", sessionID=session, prompt=prompt, resume=False)
+            sent = await link.call("session.prompt", sessionID=session, prompt=prompt, resume=False)
+        blob = sent["data"]["prompt"]["files"][0]["blob"]
+        async with daemon.lap("fetch it back", column):
+            await link.call("session.blob", sessionID=session, hash=blob)
     session = await daemon.create()
     async with daemon.lap("admit 200 steers"):
         await daemon.admit_many(session, 20 * size, "steer")
@@ -126,12 +150,10 @@ async def _fan_out(daemon, count, over_http, column):
         nursery.cancel_scope.cancel()
 
 
-async def operations(daemon, size):
+async def operations(daemon, size, commands=COMMANDS):
     """Usually with 2,000 files, 10 skills, 200 sessions, 100 steps and 100 waiting prompts."""
-    await daemon.enter_project(200 * size, git=True)
-    for number in range(size):
-        (folder := daemon.project / f".greenroom/skills/skill-{number}").mkdir(parents=True)
-        (folder / "SKILL.md").write_text("---\ndescription: Checks totals\n---\nAdd them up.")
+    await daemon.enter_project(200 * size)
+    _write_skills(daemon.project, size)
     await daemon.fork_many(await daemon.create(), 20 * size)
     session, waiting = await daemon.create(), await daemon.create()
     await daemon.admit_many(waiting, 10 * size, "queue")
@@ -152,11 +174,9 @@ async def operations(daemon, size):
             ("Python", in_python),
         ):
             await _tour(daemon, _timed(daemon, call, column), session, waiting)
-    for command in "sessions", "search totals", "usage", "status", "models":
-        await _timed_command(daemon, command)
-    for command in "show", "export", "export --json", "diff", "undo -y", "redo", "fork", "wait":
-        await _timed_command(daemon, command, session)
-    await _timed_command(daemon, "run Again -s", session)
+    for command in commands:
+        async with daemon.lap(f"greenroom {command}", "command line"):
+            await daemon.run_command(*command.replace("ID", session).split())
     daemon.model.choose = None
 
 
@@ -167,11 +187,6 @@ def _timed(daemon, call, column):
         return result if isinstance(result, dict | bytes) else codec.loads(codec.dumps(result))
 
     return timed_call
-
-
-async def _timed_command(daemon, command, *arguments):
-    async with daemon.lap(f"greenroom {command}", "command line"):
-        await daemon.run_command(*command.split(), *arguments)
 
 
 async def _tour(daemon, call, session, waiting):

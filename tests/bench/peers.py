@@ -62,14 +62,18 @@ class Opencode(Greenroom):
 
     async def create(self):
         # Providers load after a folder's first request. A title spares the request for one.
-        while not any(model["providerID"] == "bench" for model in await self._models()):  # noqa: ASYNC110
+        while not await self._has_model():  # noqa: ASYNC110
             await trio.sleep(0.005)
         model = {"providerID": "bench", "id": "model"}
         given = {"location": self.location, "model": model, "title": "Bench"}
         return (await self.link.call("session.create", **given))["data"]["id"]
 
-    async def _models(self):
-        return (await self.link.call("model.list", location=self.location))["data"]
+    async def _has_model(self):
+        try:
+            models = await self.link.call("model.list", location=self.location)
+        except Refused:
+            return False
+        return any(model["providerID"] == "bench" for model in models["data"])
 
     async def prompt(self, session, text, **options):
         await self.link.call("session.prompt", sessionID=session, text=text, **options)

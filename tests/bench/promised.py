@@ -101,7 +101,7 @@ async def many_sessions(daemon, count=10_000):
 
     for what, method, params in (
         ("list", "session.list", {}),
-        ("list by last prompt", "session.list", {"by": "updated"}),
+        ("list, by their last prompt,", "session.list", {"by": "updated"}),
         ("search the titles of", "session.list", {"search": "platypus"}),
         ("search for a rare word in", "session.search", {"query": "platypus"}),
         ("search for a common word in", "session.search", {"query": "totals"}),
