@@ -50,7 +50,12 @@ class DecodeError(ValueError):
 
 def dumps(value: object) -> bytes:
     """Encode plain data and attrs instances, in any mixture."""
-    return orjson.dumps(value, default=_OURS.unstructure)
+    return trimmed(orjson.dumps(value, default=_OURS.unstructure))
+
+
+def trimmed(encoded: bytes) -> bytes:
+    """Copy orjson's result out of its buffer, which takes 4 KB or about ten times its length."""
+    return memoryview(encoded).tobytes()
 
 
 def canonical(value: object) -> bytes:

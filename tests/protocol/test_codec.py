@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from greenroom.protocol import codec, events, params
@@ -69,3 +71,13 @@ def test_deep_json_is_refused(depth):
     assert codec.loads("[" * 100 + "]" * 100)
     with pytest.raises(codec.DecodeError):
         codec.loads("[" * depth + "]" * depth)
+
+
+@pytest.mark.parametrize("length", [100, 10_000])
+def test_an_encoding_takes_the_memory_that_backlog_limits_count(length):
+    tracemalloc.start()
+    try:
+        held = [codec.dumps({"text": "x" * length}) for _ in range(100)]
+        assert tracemalloc.get_traced_memory()[0] < 2 * sum(map(len, held))
+    finally:
+        tracemalloc.stop()
