@@ -13,6 +13,12 @@ def saved_rules(db: Connection, project_id: str) -> tuple[SavedRule, ...]:
     return tuple(SavedRule(*row) for row in rows)
 
 
+def saved_patterns(db: Connection, project_id: str) -> list[tuple[str, str]]:
+    """Return the action and resource of each saved rule. Every step and every call reads these."""
+    select = "SELECT action, resource FROM saved_rule WHERE project_id = ?"
+    return db.execute(select, (project_id,)).fetchall()
+
+
 def save_rules(db: Connection, rules: Iterable[SavedRule]) -> None:
     db.executemany("INSERT OR IGNORE INTO saved_rule VALUES (?,?,?,?)", map(attrs.astuple, rules))
 

@@ -18,11 +18,11 @@ def policy_of(
     store: "Store", setup: Setup, agent: Agent, state: SessionState, wary: bool = False
 ) -> Policy:
     """Return the policy as it stands now. A `wary` one asks before every command."""
-    saved = store.peek(lambda db: settings.saved_rules(db, state.info.project_id))
-    lifts = tuple(Rule(rule.action, rule.resource, "allow") for rule in saved)
+    saved = store.peek(lambda db: settings.saved_patterns(db, state.info.project_id))
+    lifts = tuple[Rule, ...]()
     above = Policy(setup.place, ASK_BEFORE_COMMANDS) if wary else None
     # Each ancestor is a limit on the next. What the user has allowed one covers its subagents.
     for ancestor in store.peek(lambda db: queries.lineage(db, state)):
         lifts += ancestor.rules
-        above = Policy(setup.place, setup.agent(ancestor.info.agent).rules, lifts, above)
-    return Policy(setup.place, agent.rules, lifts + state.rules, above)
+        above = Policy(setup.place, setup.agent(ancestor.info.agent).rules, lifts, above, saved)
+    return Policy(setup.place, agent.rules, lifts + state.rules, above, saved)

@@ -57,8 +57,10 @@ class _Verdict(enum.IntEnum):
 
 
 class Policy:
-    """One session's rules. `lifts` are its saved rules, then its own: their allows lift asks only.
+    """One session's rules. `lifts` are its own: their allows lift asks only.
 
+    `saved` holds the action and pattern of each "always". They rank below `lifts`, and as there can
+    be hundreds, they are looked at only when there is an ask to lift.
     A policy remembers where the links in its patterns lead, so build a new one for each step.
     """
 
@@ -68,10 +70,12 @@ class Policy:
         agent: AgentRules,
         lifts: tuple[Rule, ...] = (),
         parent: "Policy | None" = None,
+        saved: Sequence[tuple[str, str]] = (),
     ) -> None:
         self.place, self.agent, self.lifts, self.parent = place, agent, lifts, parent
         self._layers = (default_rules(place) + agent.user, agent.project, agent.limits, lifts)
         self._by_action: dict[str, list[list[_Matcher]]] = {}
+        self._saved, self._saved_by_action = saved, dict[str, list[_Matcher]]()
 
     def judge(self, access: Access) -> Effect:
         """Return the strictest effect on any of the resources, here or in a parent session."""
@@ -103,10 +107,16 @@ class Policy:
         verdict = ruling if loosens else max(verdict, ruling)
         verdict = max(verdict, _last_match(limits, subject)[0])
         ruling, rule = _last_match(lifts, subject)
-        if rule is not None and verdict is _Verdict.ask:
+        if verdict is _Verdict.ask and (rule is not None or self._is_saved(access.action, subject)):
             verdict = ruling
         inherited = self.parent._verdict(access, resource) if self.parent else _Verdict.allow
         return max(verdict, ruling, inherited)
+
+    def _is_saved(self, action: str, subject: "_Subject") -> bool:
+        if action not in self._saved_by_action:
+            rules = (Rule(*pair, "allow") for pair in self._saved if matches(pair[0], action))
+            self._saved_by_action[action] = [_Matcher(self.place, rule) for rule in rules]
+        return any(saved.matches(subject, widely=False) for saved in self._saved_by_action[action])
 
     def _matchers(self, action: str) -> "list[list[_Matcher]]":
         if action not in self._by_action:

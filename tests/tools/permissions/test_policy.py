@@ -56,6 +56,15 @@ def test_a_deny_in_any_layer_beats_all_the_others_and_hides_the_tool():
         assert child.offers("webfetch") == ("deny" not in effects), effects
 
 
+@pytest.mark.parametrize("saved", [("webfetch", "pa*"), ("webfetch", "other"), ("bash", "*")])
+def test_a_saved_rule_counts_as_an_allow_that_comes_before_the_sessions_own(saved):
+    for user, limits, own in itertools.product((None, "allow", "ask", "deny"), repeat=3):
+        rules = AgentRules(layer(user), layer(limits))
+        spelled_out = Policy(PLACE, rules, (Rule(*saved, "allow"), *layer(own)))
+        with_saved = Policy(PLACE, rules, layer(own), saved=[saved])
+        assert with_saved.judge(FETCH) == spelled_out.judge(FETCH)
+
+
 def test_a_tool_with_an_exception_to_its_deny_is_offered():
     rules = Policy(PLACE, AgentRules((Rule("*", "*", "deny"), Rule("web*", "page", "allow"))))
     assert (rules.offers("webfetch"), rules.offers("bash")) == (True, False)
