@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import secrets
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import attrs
 import trio
 
 KEPT_FOR_S = 7 * 24 * 3600
+FILE_BYTES_MAX = 100 << 20
+TOTAL_BYTES_MAX = 1 << 30
+_TRIM_EVERY_BYTES = 4 << 20
 
 
 @attrs.frozen
@@ -24,9 +28,47 @@ class OutputLimits:
             return False
         return content.count(b"\n", 0, -1) < self.max_lines
 
-    def new_path(self) -> Path:
-        """Make up a file name. Knowing it is what lets a session read the file with no ask."""
-        return self.folder / f"tool_{secrets.token_hex(8)}"
+
+class SavedOutput:
+    """A private file for all of one output, made at the first write. A failure costs only it."""
+
+    def __init__(self, folder: Path) -> None:
+        # Knowing the name is what lets a session read the file with no ask.
+        self.path = folder / f"tool_{secrets.token_hex(8)}"
+        self.size = 0
+        self.stopped: str | None = None
+
+    def append(self, content: bytes | bytearray) -> None:
+        """Blocks."""
+        if self.stopped:
+            return
+        kept, flags = content[: FILE_BYTES_MAX - self.size], os.O_WRONLY | os.O_APPEND
+        try:
+            if not self.size:
+                flags |= os.O_CREAT
+                for folder in (self.path.parent.parent, self.path.parent):
+                    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(os.open(self.path, flags, 0o600), "ab") as file:
+                file.write(kept)
+        except OSError as error:
+            self.stopped = error.strerror
+            return
+        self.size += len(kept)
+        if len(kept) < len(content):
+            self.stopped = "the most that is kept"
+        # Trimming looks at every saved file, so a write draws lots for it, by its size.
+        if random.random() * _TRIM_EVERY_BYTES < len(kept):
+            _trim(self.path.parent.parent)
+
+    def marker(self, total_bytes: int) -> str:
+        """Return the line that stands for what is cut."""
+        if not self.stopped:
+            where = f"all of it is in {self.path}"
+        elif self.size:
+            where = f"the first {self.size:,} ({self.stopped}) are in {self.path}"
+        else:
+            where = f"it could not be saved: {self.stopped}"
+        return f"[… output of {total_bytes:,} bytes cut here; {where} …]"
 
 
 async def bound(text: str, limits: OutputLimits) -> tuple[str, Path | None]:
@@ -34,15 +76,11 @@ async def bound(text: str, limits: OutputLimits) -> tuple[str, Path | None]:
     content = text.encode(errors="replace")
     if limits.admit(content):
         return text, None
-    path = limits.new_path()
-    try:
-        await trio.to_thread.run_sync(_save, path, content)
-    except OSError as error:
-        path, whereabouts = None, f"it could not be saved: {error.strerror}"
-    else:
-        whereabouts = f"all of it is in {path}"
-    marker = cut_marker(len(content), whereabouts)
-    return excerpt(content, content, marker, limits.max_lines, limits.max_bytes), path
+    saved = SavedOutput(limits.folder)
+    await trio.to_thread.run_sync(saved.append, content)
+    marker = saved.marker(len(content))
+    shown = excerpt(content, content, marker, limits.max_lines, limits.max_bytes)
+    return shown, saved.path if saved.size else None
 
 
 def shorten(text: str, max_bytes: int) -> str:
@@ -51,10 +89,6 @@ def shorten(text: str, max_bytes: int) -> str:
     if len(content) <= max_bytes:
         return text
     return excerpt(content, content, "[… cut to fit …]", max_bytes, max_bytes)
-
-
-def cut_marker(total_bytes: int, whereabouts: str) -> str:
-    return f"[… output of {total_bytes:,} bytes cut here; {whereabouts} …]"
 
 
 def excerpt(head: bytes, tail: bytes, marker: str, max_lines: int, max_bytes: int) -> str:
@@ -77,20 +111,15 @@ def _first_lines(content: bytes, count: int) -> bytes:
     return b"\n".join(whole) if len(whole) == count or len(rest) < len(content) // 2 else content
 
 
-def create_private(path: Path) -> int:
-    """Create a file for saved output, and its folders, for the user alone. Blocks."""
-    for folder in (path.parent.parent, path.parent):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-
-
-def _save(path: Path, content: bytes) -> None:
-    try:
-        with open(create_private(path), "wb") as file:
-            file.write(content)
-    except OSError:
-        path.unlink(missing_ok=True)
-        raise
+def _trim(tool_output: Path) -> None:
+    """Delete the oldest saved output of any session, until the rest is within the limit."""
+    # If a file goes meanwhile, another call is trimming, or the next one will.
+    with contextlib.suppress(OSError):
+        files = {path: path.stat() for path in tool_output.glob("*/*")}
+        total = 0
+        for path in sorted(files, key=lambda path: -files[path].st_mtime):
+            if (total := total + files[path].st_size) > TOTAL_BYTES_MAX:
+                path.unlink()
 
 
 def sweep(tool_output: Path, now_s: float) -> None:

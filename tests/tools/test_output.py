@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from greenroom.tools import output
 from greenroom.tools.output import KEPT_FOR_S, OutputLimits, bound, shorten, sweep
 
 
@@ -41,6 +42,17 @@ async def test_a_failed_save_costs_only_the_copy(limits):
     shown, path = await bound("a\n" * 100, limits)
     assert path is None
     assert "could not be saved" in shown
+
+
+async def test_past_the_total_limit_the_oldest_output_of_any_session_goes(limits, monkeypatch):
+    monkeypatch.setattr(output, "TOTAL_BYTES_MAX", 5000)
+    monkeypatch.setattr(output, "_TRIM_EVERY_BYTES", 1)
+    paths = []
+    for number in range(4):
+        own = OutputLimits(9, 1000, limits.folder.with_name(f"ses_{number}"))
+        paths.append((await bound("a" * 2000, own))[1])
+        os.utime(paths[-1], (number, number))
+    assert [path.exists() for path in paths] == [False, False, True, True]
 
 
 def test_saved_output_is_swept_after_a_week(tmp_path):

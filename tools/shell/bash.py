@@ -99,9 +99,6 @@ def _prepare(input: BashInput, call: Call) -> tuple[Launch, list[Access]]:
 
 
 def _launch(command: str, folder: Path, config: Config, env: Mapping[str, str]) -> Launch:
-    # Providers' keys never reach a tool. This one does, but it is for `websearch` alone.
-    search_key = config.websearch and (config.websearch.env or "EXA_API_KEY")
-    env = {name: env[name] for name in env if name != search_key or name in config.pass_env}
     return Launch(command, find_shell(config.shell, env), folder, env)
 
 
@@ -150,7 +147,8 @@ async def _run(
     elif lingers:
         status += f"; what it left running was ended, as {RUNNING_MAX} jobs are running already"
     text = _with_status(capture.take(final=job_id is None) or "(no output)", status)
-    return Result(text, structured, (), capture.path if truncated and capture.has_file else None)
+    saved = capture.saved
+    return Result(text, structured, (), saved.path if truncated and saved.size else None)
 
 
 async def _report(capture: Capture, on_progress: Callable[[str], None]) -> None:

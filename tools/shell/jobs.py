@@ -53,7 +53,7 @@ class Jobs:
 
     def adopt(self, running: Running) -> JobInfo:
         """Become the owner of a started command."""
-        path = str(running.capture.path)
+        path = str(running.capture.saved.path)
         info = JobInfo(self._ids.new("job"), running.command, "running", self._ids.now_ms(), path)
         job = _Job(info, running)
         self._nursery.start_soon(self._see_out, job, name=f"job:{info.id}")

@@ -140,7 +140,6 @@ class Running:
         # An interrupt must not leave processes behind. `end_groups` has its own deadline.
         with trio.CancelScope(shield=True), contextlib.ExitStack() as descriptors:
             descriptors.callback(os.close, self._pipe)
-            descriptors.callback(self.capture.close)
             if not self._gone:
                 unqueued = trio.CapacityLimiter(1)  # Never wait behind other threads' work.
                 await trio.to_thread.run_sync(end_groups, [self._shell.pid], limiter=unqueued)

@@ -9,8 +9,9 @@ import pytest
 import trio
 
 from greenroom.protocol.config import Config, ToolOutputConfig
+from greenroom.tools import output
 from greenroom.tools.contract import ToolError
-from greenroom.tools.shell import capture, jobs
+from greenroom.tools.shell import jobs
 from greenroom.tools.shell.bash import bash, job
 from support.calls import open_call, use
 from support.processes import eventually, is_alive, written_pid
@@ -166,7 +167,7 @@ async def test_long_output_keeps_its_true_ends_and_is_saved_whole(call, count):
 
 
 async def test_a_flood_runs_to_its_end_in_flat_memory_and_a_capped_file(call, monkeypatch):
-    monkeypatch.setattr(capture, "DISK_BYTES_MAX", 1_000_000)
+    monkeypatch.setattr(output, "FILE_BYTES_MAX", 1_000_000)
     await use(bash, call, command="true")
     tracemalloc.start()
     try:
