@@ -9,6 +9,8 @@ import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+_PINNED_LINES_MAX = 50_000  # Tables of more take seconds, and stall the event loop as they grow.
+
 Difference = tuple[int, int, int, int]
 """`old[a:b]` became `new[c:d]`."""
 
@@ -16,7 +18,8 @@ Difference = tuple[int, int, int, int]
 def differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Difference]:
     """Yield the stretches that differ, in order. All lines between them are equal."""
     a, b, c, d = _trimmed(old, new, 0, len(old), 0, len(new))
-    for i, j in (*((a + i, c + j) for i, j in _pins(old[a:b], new[c:d])), (b, d)):
+    pins = _pins(old[a:b], new[c:d]) if max(b - a, d - c) <= _PINNED_LINES_MAX else ()
+    for i, j in (*((a + i, c + j) for i, j in pins), (b, d)):
         if a < i or c < j:
             yield from _between_pins(old, new, a, i, c, j)
         a, c = i + 1, j + 1

@@ -90,7 +90,7 @@ class _Finder:
 
     def _find(self, likeness: _Likeness, text: str, start: int) -> int | None:
         if likeness not in self._joined:
-            lines = list(map(likeness, self._lines))
+            lines = [likeness(line) for line in self._lines]
             self._joined[likeness] = "\n".join(["", *lines, ""]), line_starts(lines)
         joined, starts = self._joined[likeness]
         offset = joined.find(f"\n{text}", starts[start])

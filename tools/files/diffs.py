@@ -8,6 +8,7 @@ from .alignment import Difference, differences
 from .encoding import encoding_of, is_binary, legible, split_lines
 
 CONTEXT_LINES = 3
+_C_ESCAPES = str.maketrans({"\t": r"\t", "\n": r"\n", "\r": r"\r", '"': r"\"", "\\": r"\\"})
 
 
 def file_diff(path: str, before: bytes | None, after: bytes | None) -> FileDiff:
@@ -29,7 +30,9 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> FileDiff:
 
 def _label(side: str, path: str) -> str:
     label = path if path.startswith("/") else f"{side}/{path}"
-    return label.replace("\n", "\\n").replace("\r", "\\r")
+    if not any(character in label for character in "\t\n\r"):
+        return label
+    return f'"{label.translate(_C_ESCAPES)}"'  # As git writes such a name, and reads it.
 
 
 def _lines(content: bytes) -> list[str]:

@@ -8,14 +8,25 @@ from collections.abc import Iterable, Iterator
 
 from ..contract import ToolError
 from .alignment import differences
-from .encoding import UNDECODED, UNKNOWN, encoding_of, legible, split_lines
+from .encoding import (
+    UNDECODED,
+    UNKNOWN,
+    count_in,
+    encoding_of,
+    is_legible,
+    legible,
+    portions,
+    split_lines,
+)
 
 Replacement = tuple[int, int, str]
 """The start and end of a stretch of the view, and the text to put there."""
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if "\r" not in text:
+        return text
+    return "".join(part.replace("\r\n", "\n").replace("\r", "\n") for part in portions(text))
 
 
 class Document:
@@ -29,18 +40,12 @@ class Document:
         self.encoding = encoding_of(content)
         self._raw, self._broken_tail = self.encoding.decode(content)
         self.text = legible(with_lf(self._raw))
-        pairs = self._raw.count("\r\n")
-        counts = {
-            "\n": self._raw.count("\n") - pairs,
-            "\r\n": pairs,
-            "\r": self._raw.count("\r") - pairs,
-        }
-        self._ending = max(counts, key=counts.__getitem__)
-        self._is_mixed = counts[self._ending] < sum(counts.values())
+        self._ending, self._is_mixed = _commonest_ending(self._raw)
 
     @functools.cached_property
     def lines(self) -> list[str]:
-        return self.text.removesuffix("\n").split("\n") if self.text else []
+        parts = portions(self.text)
+        return [line for part in parts for line in part.removesuffix("\n").split("\n")]
 
     def replace(self, replacements: Iterable[Replacement]) -> bytes:
         """Return the file with these made. They must be in order, and must not overlap."""
@@ -57,8 +62,28 @@ class Document:
         return self._encode(raw.removesuffix("\n").removesuffix("\r"))
 
     def rewrite(self, text: str) -> bytes:
-        """Return the file with another view altogether."""
-        return self.encoding.encode(self._rewritten(self._raw, text))
+        """Return the file with other text altogether, which may spell out its own endings."""
+        if self.encoding.mark:
+            text = text.removeprefix("\ufeff")
+        if "\r" in text and UNKNOWN not in text:
+            self._require_encodable(text)
+            return self.encoding.encode(text)
+        return self.encoding.encode(self._rewritten(self._raw, with_lf(text)))
+
+    @functools.cached_property
+    def _legacy_repertoire(self) -> set[str] | None:
+        """In a file of an unknown encoding, only these characters have known bytes."""
+        if self.encoding.mark or is_legible(self._raw):
+            return None
+        return {*map(chr, range(128))}.union(*(set(part) for part in portions(self.text)))
+
+    def _require_encodable(self, text: str) -> None:
+        known = None if text.isascii() else self._legacy_repertoire
+        if known and (stranger := next((c for c in text if c not in known), None)):
+            raise ToolError(
+                f"The file is not UTF-8 and its encoding is unknown, so {stranger!r} cannot be "
+                "written to it. Use ASCII or an escape, or convert the file first, as with iconv."
+            )
 
     def _encode(self, raw: str) -> bytes:
         return self.encoding.encode(raw) + self._broken_tail
@@ -74,6 +99,7 @@ class Document:
         return _joined([*pieces, raw[at:]])
 
     def _rewritten(self, raw: str, text: str) -> str:
+        self._require_encodable(text)
         if not self._is_mixed and UNKNOWN not in text:
             return text.replace("\n", self._ending)
         old, new = split_lines(raw), split_lines(text)
@@ -95,7 +121,7 @@ class Document:
         tail = _shared_length(view[head:][::-1], text[head:][::-1])
         start, end = offsets[head], offsets[len(view) - tail]
         middle = text[head : len(text) - tail].replace("\n", self._ending)
-        if UNKNOWN in middle and UNDECODED.search(self._raw):
+        if UNKNOWN in middle and not is_legible(self._raw):
             originals = re.findall(f"{UNDECODED.pattern}|{UNKNOWN}", raw[start:end])
             if len(originals) != middle.count(UNKNOWN):
                 raise ToolError(
@@ -109,6 +135,16 @@ class Document:
 def line_starts(lines: Iterable[str]) -> list[int]:
     """Return the offset of each line, and of the end, were they all ended by LF."""
     return [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+
+
+def _commonest_ending(raw: str) -> tuple[str, bool]:
+    """Return it, and whether there are others."""
+    if "\r" not in raw:
+        return "\n", False
+    pairs = count_in(raw, "\r\n")
+    counts = {"\n": count_in(raw, "\n") - pairs, "\r\n": pairs, "\r": count_in(raw, "\r") - pairs}
+    ending = max(counts, key=counts.__getitem__)
+    return ending, counts[ending] < sum(counts.values())
 
 
 def _joined(pieces: Iterable[str]) -> str:
@@ -133,7 +169,8 @@ class _Offsets:
     """From the view to the raw text, which is one character longer for each CRLF."""
 
     def __init__(self, raw: str) -> None:
-        self._pairs = [pair.start() - n for n, pair in enumerate(re.finditer("\r\n", raw))]
+        pairs = re.finditer("\r\n", raw) if "\r" in raw else ()
+        self._pairs = [pair.start() - n for n, pair in enumerate(pairs)]
 
     def __getitem__(self, offset: int) -> int:
         return offset + bisect.bisect_left(self._pairs, offset)

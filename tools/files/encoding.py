@@ -3,12 +3,14 @@
 import codecs
 import io
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 UNKNOWN = "\ufffd"
 """What the model sees in place of each byte that could not be decoded."""
 UNDECODED = re.compile("[\ud800-\udfff]")
 SNIFFED_BYTES = 8192
+_PORTION_CHARS = 1 << 18
 
 
 class Encoding(NamedTuple):
@@ -29,7 +31,8 @@ class Encoding(NamedTuple):
             return body[: error.start].decode(self.codec, self.errors), body[error.start :]
 
     def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(self.codec, self.errors)
+        parts = (part.encode(self.codec, self.errors) for part in portions(text))
+        return b"".join([self.mark, *parts])
 
 
 _ENCODINGS = (
@@ -51,15 +54,39 @@ def is_binary(content: bytes) -> bool:
     return encoding_of(content).unit_bytes == 1 and b"\0" in content[:SNIFFED_BYTES]
 
 
+def is_legible(text: str) -> bool:
+    try:
+        for part in () if text.isascii() else portions(text):
+            part.encode()  # This is several times quicker than a search.
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
 def legible(text: str) -> str:
     """Make decoded text well formed, character for character."""
-    try:
-        text.encode()  # This is several times quicker than the search.
-    except UnicodeEncodeError:
-        return UNDECODED.sub(UNKNOWN, text)
-    return text
+    if is_legible(text):
+        return text
+    return "".join(UNDECODED.sub(UNKNOWN, part) for part in portions(text))
 
 
 def split_lines(text: str) -> list[str]:
     """Split after LF, CRLF and CR. `str.splitlines` would also split at form feeds and the like."""
-    return io.StringIO(text, newline="").readlines()
+    return [line for part in portions(text) for line in io.StringIO(part, newline="").readlines()]
+
+
+def count_in(text: str, ending: str) -> int:
+    return sum(part.count(ending) for part in portions(text))
+
+
+def portions(text: str) -> Iterator[str]:
+    """Cut a long text between lines.
+
+    A call into C keeps the interpreter's lock, so one on megabytes stalls the event loop even from
+    a thread. Between two portions the loop gets its turn.
+    """
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _PORTION_CHARS) + 1 or len(text)
+        yield text[start:end]
+        start = end

@@ -21,7 +21,7 @@ from .tracker import HASHED_BYTES_MAX, Sighting, sighting
 from .writing import open_regular
 
 PAGE_LINES_MAX = 2_000
-_NOT_UTF_8 = f"[{UNKNOWN} stands for bytes that are not UTF-8. Edits keep them; new text is UTF-8.]"
+_NOT_UTF_8 = f"[{UNKNOWN} stands for bytes that are not UTF-8. Edits keep them; add only ASCII.]"
 
 
 @attrs.frozen

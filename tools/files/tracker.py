@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import weakref
 from collections.abc import AsyncGenerator, Iterable, Mapping
 
 import trio
@@ -25,8 +24,7 @@ class FileLocks:
     """Makes the daemon's writers take turns on a file, in the order in which they came."""
 
     def __init__(self) -> None:
-        # A lock lives only while some task holds it or waits for it.
-        self._locks = weakref.WeakValueDictionary[str, trio.Lock]()
+        self._claims: dict[trio.Event, set[str]] = {}  # Each event is set when its claim ends.
 
     @contextlib.asynccontextmanager
     async def holding(self, paths: Iterable[str]) -> AsyncGenerator[None]:
@@ -37,10 +35,16 @@ class FileLocks:
             with contextlib.suppress(OSError):
                 keys.add(identity(path, os.lstat(path)).casefold())
             await trio.lowlevel.checkpoint()  # A revert may name many thousands.
-        async with contextlib.AsyncExitStack() as held:
-            for key in sorted(keys):  # One order for everybody, so that nobody deadlocks.
-                await held.enter_async_context(self._locks.setdefault(key, trio.Lock()))
+        # A claim waits only for older ones, so nobody deadlocks.
+        ahead = [ended for ended, theirs in self._claims.items() if not keys.isdisjoint(theirs)]
+        self._claims[mine := trio.Event()] = keys
+        try:
+            for ended in ahead:
+                await ended.wait()
             yield
+        finally:
+            del self._claims[mine]
+            mine.set()
 
 
 def identity(path: str, status: os.stat_result) -> str:

@@ -4,10 +4,9 @@ import attrs
 
 from ...protocol.text import well_formed
 from ..contract import Call, Result, ToolError, tool
-from .document import Document, with_lf
 from .draft import Draft
 from .editing import change_files
-from .encoding import UNKNOWN, is_binary
+from .encoding import is_binary
 from .targets import Target, short_name
 
 
@@ -25,8 +24,9 @@ async def write(input: WriteInput, call: Call) -> Result:
     target = Target.of(call, "edit", input.path)
 
     def plan(draft: Draft) -> bool:
-        old = draft.content(target)
-        draft.overwrite(target, _in_the_manner_of(old, input.content))
+        old, text = draft.content(target), input.content
+        is_new = old is None or is_binary(old)
+        draft.overwrite(target, text.encode() if is_new else draft.document(target).rewrite(text))
         return old is not None
 
     existed, report = await change_files(call, [target], plan)
@@ -41,15 +41,3 @@ async def write(input: WriteInput, call: Call) -> Result:
             **report,
         },
     )
-
-
-def _in_the_manner_of(old: bytes | None, text: str) -> bytes:
-    """Keep the old file's encoding, and its line endings unless the text spells out its own."""
-    if old is None or is_binary(old):
-        return text.encode()
-    document = Document(old)
-    if document.encoding.mark:
-        text = text.removeprefix("\ufeff")
-    if "\r" in text and UNKNOWN not in text:
-        return document.encoding.encode(text)
-    return document.rewrite(with_lf(text))

@@ -1,11 +1,12 @@
 """The one writer of the user's files: all of a set of changes lands, or none of it.
 
 A file is replaced by renaming a finished copy over it, which even a kill cannot leave half done.
-Where that would lose something (hard links, an owner, attributes), it is overwritten in place.
+Where that would lose something (hard links, an owner, attributes), `overwrite` does the work.
 What is replaced or deleted is kept under another name until the end, so undoing needs no room.
 """
 
 import contextlib
+import ctypes
 import errno
 import os
 import stat
@@ -15,6 +16,9 @@ from typing import BinaryIO
 
 from ...protocol.ids import content_hash
 from ...protocol.values import FileChange, FileVersion
+from .overwrite import overwrite
+
+_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4  # From macOS's copyfile.h.
 
 
 def _umask() -> int:
@@ -112,7 +116,7 @@ class _Writer:
         if current and stat.S_ISREG(current[0].mode) and stat.S_ISREG(mode):
             if current[1] != content and not self._replace(path, content):
                 self._undo.callback(_put_back, path, current[1])
-                _overwrite(path, content)
+                overwrite(path, content)
             if stat.S_IMODE(os.lstat(path).st_mode) != stat.S_IMODE(mode):
                 os.chmod(path, stat.S_IMODE(mode))
                 self._undo.callback(os.chmod, path, stat.S_IMODE(current[0].mode))
@@ -125,8 +129,7 @@ class _Writer:
     def _replace(self, path: str, content: bytes) -> bool:
         """Swap in a copy that differs only in content. Return False if there can be none."""
         status = os.lstat(path)
-        # Only on Linux can Python copy extended attributes, and access lists with them.
-        if status.st_nlink > 1 or sys.platform != "linux":
+        if status.st_nlink > 1:
             return False
         spare = _name_beside(path)
         try:
@@ -153,15 +156,14 @@ class _Writer:
             os.symlink(content, copy)
             return copy
         descriptor = os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        try:
+        with open(descriptor, "wb") as file:
             if like:
                 os.fchown(descriptor, like.st_uid, like.st_gid)
-            _write_at(descriptor, content, 0)
+            file.write(content)
+            file.flush()
             os.fchmod(descriptor, stat.S_IMODE(mode))
             if like:  # Else a power cut could leave neither the old content nor the new.
                 os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
         return copy
 
     def _rename(self, source: str, target: str) -> None:
@@ -177,36 +179,19 @@ class _Writer:
             self._undo.callback(_remove_if_empty, folder)
 
 
-def _overwrite(path: str, content: bytes) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
-    try:
-        # The part that needs new room goes first: a full disk stops it before any old byte is lost.
-        size = os.fstat(descriptor).st_size
-        _write_at(descriptor, content[size:], size)
-        _write_at(descriptor, content[:size], 0)
-        os.ftruncate(descriptor, len(content))
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _put_back(path: str, content: bytes) -> None:
     with open_regular(path) as file:
-        if file.read() == content:
-            return
-    if os.path.getsize(path) > len(content):
-        os.truncate(path, len(content))
-    _overwrite(path, content)
-
-
-def _write_at(descriptor: int, content: bytes, offset: int) -> None:
-    rest = memoryview(content)
-    while rest:
-        written = os.pwrite(descriptor, rest, offset)
-        rest, offset = rest[written:], offset + written
+        if file.read() != content:
+            overwrite(path, content)
 
 
 def _copy_attributes(source: str, target: str) -> None:
+    """Copy extended attributes and the access list, or raise OSError."""
+    if sys.platform == "darwin":
+        paths = os.fsencode(source), os.fsencode(target)
+        if ctypes.CDLL(None).copyfile(*paths, None, _COPYFILE_ACL | _COPYFILE_XATTR):
+            raise OSError(errno.ENOTSUP, "Its attributes could not be copied")
+        return
     names = os.listxattr(source)
     for inherited in set(os.listxattr(target)).difference(names):
         os.removexattr(target, inherited)

@@ -251,7 +251,7 @@ async def test_a_write_that_fails_is_a_conflict_and_the_rest_is_done(
     lay(project, {"a": "old"})
     prompt = await turn(session, model, [write("a", "new"), write("b", "")])
     with monkeypatch.context() as patching:
-        patching.setattr(os, "pwrite", no_room)
+        patching.setattr(os, "fsync", no_room)
         state = await undo(session, prompt)
     assert "No space left" in state.conflicts[0].reason
     assert ([file.path for file in state.files], listing(project)) == (["b"], {"a": b"new"})

@@ -5,12 +5,13 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from greenroom.tools.contract import ToolError
-from greenroom.tools.files import draft
+from greenroom.tools.files import alignment, draft, encoding
 from greenroom.tools.files.document import Document
 from greenroom.tools.files.edit import edit
+from greenroom.tools.files.patch import apply_patch
 from greenroom.tools.files.write import write
 from support.calls import open_call, use
-from support.files import SAVED_AS, lay, listing
+from support.files import SAVED_AS, lay, listing, patch
 
 
 @pytest.mark.parametrize("manner", SAVED_AS)
@@ -29,6 +30,7 @@ async def test_an_edit_keeps_the_manner_in_which_a_file_was_saved(call, project,
         pytest.param(b"\xef\xbb\xbfa", "\ufeffa", "\ufeffb", b"\xef\xbb\xbfb", id="a quoted mark"),
         pytest.param(b"#\x93\xfa\x96{\nx", "x", "y", b"#\x93\xfa\x96{\ny", id="Shift-JIS"),
         pytest.param(b"a\xfcb\xdf", "a�b�", "A�B�!", b"A\xfcB\xdf!", id="quoted unknown bytes"),
+        pytest.param(b"\xfc\xc3\xa9x", "x", "é", b"\xfc\xc3\xa9\xc3\xa9", id="UTF-8, a stray byte"),
         pytest.param(b"$a.*", "$a.*", r"$$ \g<0> \1 $&", rb"$$ \g<0> \1 $&", id="no patterns"),
         pytest.param(b"\xff\xfea\0b", "a", "c", b"\xff\xfec\0b", id="half a code unit"),
         pytest.param(b"a\r\r\nb\r\r\n", "b", "c", b"a\r\r\nc\r\r\n", id="converted twice"),
@@ -40,6 +42,36 @@ async def test_only_the_edited_bytes_change(call, project, before, old, new, aft
     assert listing(project) == {"a": after}
 
 
+@pytest.mark.parametrize("codec", ["latin-1", "shift-jis", "gbk"])
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        (edit, {"path": "a", "oldString": "x", "newString": "é"}),
+        (write, {"path": "a", "content": "é\n"}),
+        (write, {"path": "a", "content": "é\r\n"}),
+        (apply_patch, {"patchText": patch("*** Update File: a", "-x", "+é")}),
+    ],
+)
+async def test_utf_8_is_never_mixed_into_another_encoding(call, project, codec, tool, arguments):
+    lay(project, files := {"a": "§\nx".encode(codec)})
+    with pytest.raises(ToolError, match=r"not UTF-8.*'é' cannot be written"):
+        await use(tool, call, **arguments)
+    assert listing(project) == files
+
+
+@pytest.mark.parametrize("manner", SAVED_AS)
+async def test_a_file_that_is_worked_on_in_portions_comes_out_the_same(
+    call, project, manner, monkeypatch
+):
+    monkeypatch.setattr(encoding, "_PORTION_CHARS", 2)
+    monkeypatch.setattr(alignment, "_PINNED_LINES_MAX", 0)
+    lay(project, {"a": SAVED_AS[manner]("x\n\né\nyy\n\nx\n")})
+    text = patch("*** Update File: a", "-x", "+1", "@@ yy", "-x", "+2")
+    [diff] = (await use(apply_patch, call, patchText=text)).structured["files"]
+    assert listing(project) == {"a": SAVED_AS[manner]("1\n\né\nyy\n\n2\n")}
+    assert (diff["additions"], diff["deletions"]) == (2, 2)
+
+
 PIECES = [b"a", b"b", b" ", b"\n", b"\r\n", b"\r", b"\xfc", "é".encode()]
 
 
@@ -49,6 +81,7 @@ def test_any_replacement_shows_as_made_and_spares_the_bytes_around_it(head, old,
     document = Document(head + old + tail)
     parts = [Document(part).text for part in (head, old, tail)]
     assume(document.text == "".join(parts))
+    new = new if "é" in document.text or "�" not in document.text else new.replace("é", "e")
     result = document.replace([(len(parts[0]), len(parts[0] + parts[1]), new)])
     assert Document(result).text == parts[0] + new + parts[2]
     assert result.startswith(head)

@@ -1,9 +1,14 @@
 """What holds for every editing tool: links, modes, rivals, asks and failing disks."""
 
+import ctypes
 import errno
+import functools
 import itertools
 import os
+import resource
+import subprocess
 import sys
+import types
 
 import pytest
 import trio
@@ -12,7 +17,7 @@ from greenroom.protocol import messages as m
 from greenroom.protocol.ids import content_hash
 from greenroom.protocol.values import FileChange, ModelRef
 from greenroom.tools.contract import ToolError
-from greenroom.tools.files import tracker
+from greenroom.tools.files import overwrite, tracker, writing
 from greenroom.tools.files.edit import edit
 from greenroom.tools.files.patch import apply_patch
 from greenroom.tools.files.read import read
@@ -115,7 +120,7 @@ async def test_both_versions_are_recorded(call, project, change):
     assert call.host.contents == {recorded.before.blob: b"old\n", recorded.after.blob: b"new\n"}
 
 
-@pytest.mark.parametrize("step", ["pwrite", "fsync", "rename", "replace", "mkdir"])
+@pytest.mark.parametrize("step", ["fchmod", "fsync", "rename", "replace", "mkdir"])
 async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(
     call, project, monkeypatch, step
 ):
@@ -147,6 +152,51 @@ async def test_a_full_disk_at_any_step_leaves_everything_as_it_was(
         **dict.fromkeys(["a", "b", "hard", "x/d"], b"old\nnew\n"),
         "y/z/e": b"new\n",
     }
+
+
+async def test_on_macos_too_a_finished_copy_takes_the_files_place(call, project, monkeypatch):
+    copied = []
+    libc = types.SimpleNamespace(copyfile=lambda source, *_: copied.append(source))
+    monkeypatch.setattr(writing, "sys", types.SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: libc)
+    lay(project, {"a": "old\n"})
+    with (project / "a").open() as replaced:
+        await by_edit(call, "a")
+        assert replaced.read() == "old\n"
+    assert (listing(project), copied) == ({"a": b"new\n"}, [bytes(project / "a")])
+
+
+KILLED_ONCE_IT_HAS_SENT = """
+import os, runpy, subprocess, sys
+def send_and_die(writer, content, **_):
+    writer.stdin.write(content[: int(sys.argv[3])])
+    writer.stdin.close()
+    os.killpg(0, 9)
+subprocess.Popen.communicate = send_and_die
+runpy.run_path(sys.argv[1])["overwrite"](sys.argv[2], b"new")
+"""
+
+
+@pytest.mark.parametrize(("sent_bytes", "left"), [(2, b"the old"), (3, b"new")])
+def test_a_kill_leaves_no_file_half_overwritten_in_place(project, sent_bytes, left):
+    lay(project, {"a": "the old"})
+    arguments = KILLED_ONCE_IT_HAS_SENT, overwrite.__file__, project / "a", str(sent_bytes)
+    # The writer shares the pipes, so this waits for it too.
+    daemon = subprocess.run(
+        [sys.executable, "-ISc", *arguments], start_new_session=True, capture_output=True
+    )
+    assert (daemon.returncode, listing(project)) == (-9, {"a": left})
+
+
+def test_an_overwrite_that_finds_no_room_leaves_the_file_as_it_was(project, monkeypatch):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5, 5))
+
+    monkeypatch.setattr(subprocess, "run", functools.partial(subprocess.run, preexec_fn=limit))
+    lay(project, {"a": "old"})
+    with pytest.raises(OSError, match="too large"):
+        overwrite.overwrite(str(project / "a"), b"much longer")
+    assert listing(project) == {"a": b"old"}
 
 
 @each_tool
@@ -210,17 +260,17 @@ def by_deleting(call, path):
     return use(apply_patch, call, patchText=patch(f"*** Delete File: {path}"))
 
 
-@pytest.mark.parametrize("overwrite", [by_write, by_deleting])
+@pytest.mark.parametrize("replace", [by_write, by_deleting])
 @pytest.mark.parametrize("size", [0, tracker.HASHED_BYTES_MAX])
-async def test_a_file_changed_since_it_was_read_must_be_read_again(call, project, overwrite, size):
+async def test_a_file_changed_since_it_was_read_must_be_read_again(call, project, replace, size):
     lay(project, {"a": "old\n" + "x" * size})
     await use(read, call, path="a")
     lay(project, {"a": "old\nmine\n" + "x" * size})
     await by_edit(call, "a")  # It spares the user's line, but does not show it.
     with pytest.raises(ToolError, match="Read it again"):
-        await overwrite(call, "./a")
+        await replace(call, "./a")
     await use(read, call, path="a")
-    await overwrite(call, "a")
+    await replace(call, "a")
 
 
 async def test_a_save_that_breaks_a_hard_link_is_a_change_too(call, project):
