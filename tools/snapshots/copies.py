@@ -23,6 +23,7 @@ class Gap(enum.Enum):
     SPECIAL = "not a file or link"
     VERSION_CONTROL = "version control data"
     NAME = "name is not UTF-8"
+    MOVED_IN = "older than the command, so perhaps moved in and the only copy"
 
 
 class Sight(NamedTuple):
@@ -30,6 +31,7 @@ class Sight(NamedTuple):
 
     stamp: int | None
     copy: int | Gap
+    inode: int = 0
 
 
 class Difference(NamedTuple):
@@ -64,12 +66,12 @@ def take_copy(
         return Sight(stamp, Gap.LARGE)
     if vault.size + status.st_size > vault_bytes_max:
         return Sight(stamp, Gap.BUDGET)
-    trusted = None if _is_recent(status) else stamp
+    trusted = stamp if is_before(status.st_ctime_ns, time.time_ns()) else None
     try:
         content = os.fsencode(os.readlink(path)) if stat.S_ISLNK(mode) else _read(path, status)
         if known and isinstance(known.copy, int) and vault.get(known.copy) == (mode, content):
-            return Sight(trusted, known.copy)
-        return Sight(trusted, vault.put(mode, content))
+            return Sight(trusted, known.copy, status.st_ino)
+        return Sight(trusted, vault.put(mode, content), status.st_ino)
     except OSError:
         return Sight(stamp, Gap.UNREADABLE)
 
@@ -89,11 +91,10 @@ def compare(path: str, old: Sight | None, new: Sight | None, vault: Vault) -> Di
     return Difference(path, versions[0], versions[1], copies)
 
 
-def _is_recent(status: os.stat_result) -> bool:
-    """Whether another write could still get the same times, which move in ticks."""
-    has_fractions = status.st_ctime_ns % 1_000_000_000
-    tick_ns = 30_000_000 if has_fractions else 3_000_000_000
-    return time.time_ns() - status.st_ctime_ns < tick_ns
+def is_before(file_time_ns: int, moment_ns: int) -> bool:
+    """Whether a file's time is too early for a write after the moment. Such times move in ticks."""
+    tick_ns = 30_000_000 if file_time_ns % 1_000_000_000 else 3_000_000_000
+    return moment_ns - file_time_ns >= tick_ns
 
 
 def _read(path: str, status: os.stat_result) -> bytes:

@@ -6,11 +6,13 @@ that the feed cannot follow is listed every time. All of this blocks, and is for
 
 import os
 import stat
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ...protocol.text import well_formed
+from .arrivals import spare_arrivals
 from .copies import Difference, Gap, Missed, Sight, compare, stamp_of, take_copy
 from .feed import Feed
 from .ignoring import IGNORE_FILE, Rules, is_ignored, is_version_control, read_rules
@@ -49,6 +51,8 @@ class Tree:
         self._entry_counts = Counter[bool]()  # By whether their folder is ignored.
         self._has_new_hard_link = False
         self._found: list[Difference | Missed] = []
+        self._departed: set[int] = set()
+        self._scanned_ns = time.time_ns()
         self.left_out: set[str] = set()
         """Folders that are not ignored, but too large or unreadable."""
 
@@ -75,6 +79,7 @@ class Tree:
 
     def scan(self, keep_going: Callable[[], bool]) -> list[Difference | Missed]:
         """Return what has changed in explored folders. What is cut short is left for next time."""
+        began_ns = time.time_ns()
         self._find_due()
         while self._due and keep_going():
             folder, names = self._due.popleft()
@@ -88,7 +93,8 @@ class Tree:
             if self._has_new_hard_link:  # Its other names change with it, and get no event.
                 self._has_new_hard_link = False
                 self._due.append((self._root, None))
-        found, self._found = self._found, []
+        found = spare_arrivals(self._found, self._scanned_ns, self._departed)
+        self._found, self._departed, self._scanned_ns = [], set(), began_ns
         return found
 
     def close(self) -> None:
@@ -222,7 +228,12 @@ class Tree:
         self._set(folder, name, sight)
         is_same_copy = known and isinstance(known.copy, int) and known.copy == sight.copy
         if is_news and sight != known and not is_same_copy:
-            self._found.append(compare(path, known, sight, self.vault))
+            self._report(path, known, sight)
+
+    def _report(self, path: str, old: Sight | None, new: Sight | None) -> None:
+        self._found.append(compare(path, old, new, self.vault))
+        if old:
+            self._departed.add(old.inode)
 
     def _set(self, folder: _Folder, name: str, entry: Sight | _Folder) -> None:
         self._entry_counts[folder.ignored] += name not in folder.entries
@@ -245,7 +256,7 @@ class Tree:
             elif report and is_ignored(folder.rules, path):
                 self._found.append(Missed(path, Gap.IGNORED))
             elif report:
-                self._found.append(compare(path, entry, None, self.vault))
+                self._report(path, entry, None)
 
     def _miss_folder(self, folder: _Folder) -> None:
         self._found.append(Missed(folder.path + "/", Gap.IGNORED if folder.ignored else Gap.BUDGET))

@@ -97,6 +97,28 @@ async def test_a_command_is_charged_with_what_it_changed(bench, script, expected
     assert (seen.changes, seen.untracked) == (expected, "")
 
 
+@pytest.mark.parametrize(
+    ("script", "spared"),
+    [
+        pytest.param("mv ../out/only .", "only", id="from outside"),
+        pytest.param("mv ../out .", "out/only", id="with its folder"),
+        pytest.param("mv x.log x", "x", id="from an ignored name"),
+        pytest.param("mv ../out/only .; echo more >> only", "only", id="and then changed"),
+        pytest.param("cp -p ../out/only .; rm ../out/only", "only", id="as from another disk"),
+        pytest.param("cp ../out/only .", None, id="a copy is new"),
+        pytest.param("mv a b", None, id="renamed"),
+        pytest.param("mv a b; echo more >> b; echo new > a", None, id="renamed and changed"),
+    ],
+)
+async def test_undo_is_not_given_what_may_be_the_only_copy_of_a_file(bench, script, spared):
+    bench.sh("mkdir ../out; echo 1 > ../out/only; echo 2 > x.log; echo 3 > a")
+    bench.sh("echo '*.log' > .gitignore")
+    await trio.sleep(0.04)  # Files' times move in ticks.
+    seen = await bench.run(script)
+    assert bool(seen.changes) == (not spared)
+    assert (f"{spared} (older than the command" in seen.untracked) == bool(spared)
+
+
 async def test_hand_edits_between_commands_are_nobodys(bench):
     await bench.run("mkdir d; printf 1 > d/a")
     bench.sh("mv d e; printf 2 > e/a; printf 2 > b")
