@@ -33,6 +33,7 @@ from .providers.catalogue import ModelSource, open_catalogue
 from .runtime import Runtime
 from .session.actor import run_session
 from .session.mail import Mail
+from .session.workbench import StoredGroups
 from .store import Store
 
 T = TypeVar("T")
@@ -116,7 +117,7 @@ async def open_kernel(
             _config_at_start(home),
             runtime,
             store,
-            Locations(location_nursery, home, runtime, trusted, announce),
+            Locations(location_nursery, home, runtime, StoredGroups(store), trusted, announce),
             Supervisor("session", session_nursery, session_actor, announce),
             models,
             Snapshots(home, location_nursery),

@@ -77,12 +77,10 @@ class Loans:
 
     def register_servers(self, request: RegisterMcp, nursery: trio.Nursery) -> None:
         """The servers are children of the connection's nursery, and so end with it."""
-        from ..location.mcp.servers import McpServers  # Most connections have none.
-
         kernel, session_id = self._kernel, request.session_id
         info = kernel.store.peek(lambda db: queries.state(db, session_id)).info
         if session_id not in self._servers:
-            servers = McpServers(nursery, Path(info.location.directory), kernel.home.logs)
+            servers = kernel.locations.new_servers(nursery, Path(info.location.directory))
             self._servers[session_id] = servers
         self._servers[session_id].configure(McpConfig(servers=request.servers))
 

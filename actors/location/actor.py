@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Container
+from pathlib import Path
 from typing import TYPE_CHECKING, assert_never
 
 import attrs
@@ -11,6 +12,7 @@ from ...protocol.catalog import McpServerInfo
 from ...protocol.errors import SetupError
 from ...protocol.home import Home
 from ...tools.contract import Call, Result, Tool
+from ...tools.shell.groups import GroupLedger
 from ..kit.mailbox import Mailbox, Request
 from ..kit.supervisor import Crash, Supervisor
 from ..runtime import Runtime
@@ -47,10 +49,11 @@ class Locations:
         nursery: trio.Nursery,
         home: Home,
         runtime: Runtime,
+        ledger: GroupLedger,
         trusted: Callable[[str], Container[str]],
         on_crash: Callable[[Crash], None],
     ) -> None:
-        self.home, self.runtime, self.trusted = home, runtime, trusted
+        self.home, self.runtime, self.trusted, self._ledger = home, runtime, trusted, ledger
         self.supervisor = Supervisor[Mail]("location", nursery, self._run, on_crash)
         self._live: dict[str, Location] = {}
 
@@ -63,6 +66,11 @@ class Locations:
 
     async def mcp_servers(self, directory: str) -> tuple[McpServerInfo, ...]:
         return (await self._current(directory, settled=True)).server_infos()
+
+    def new_servers(self, nursery: trio.Nursery, directory: Path) -> "McpServers":
+        from .mcp.servers import McpServers  # Most daemons never have one.
+
+        return McpServers(nursery, directory, self.home.logs, self._ledger)
 
     def lasting(self, directory: str, tool: Tool) -> Tool:
         """Make an MCP tool outlive its location, which can retire while a call awaits approval."""
@@ -181,9 +189,7 @@ class Location:
 
     def _configure_servers(self, setup: Setup) -> None:
         if self.servers is None and setup.config.mcp.servers:
-            from .mcp.servers import McpServers  # Most locations have none.
-
-            self.servers = McpServers(self._nursery, setup.place.directory, setup.place.home.logs)
+            self.servers = self._owner.new_servers(self._nursery, setup.place.directory)
         if self.servers:
             self.servers.configure(setup.config.mcp)
 

@@ -28,7 +28,7 @@ def make_project(folder, skills, agents, instruction_lines):
 async def checks_ms(project, home):
     times, snapshot = [], None
     async with trio.open_nursery() as nursery:
-        locations = Locations(nursery, home, Runtime(), lambda _: (), print)
+        locations = Locations(nursery, home, Runtime(), None, lambda _: (), print)
         for _ in range(STEPS):
             started = time.perf_counter()
             setup = await locations.setup(str(project))

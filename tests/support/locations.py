@@ -35,6 +35,16 @@ def local_server(*command):
     return {"mcp": {"servers": {"s": {"type": "local", "command": command}}}}
 
 
+class Ledger(dict):
+    """The live process groups, with their start times."""
+
+    async def remember(self, pgid, started):
+        self[pgid] = started
+
+    def forget(self, pgid):
+        self.pop(pgid, None)
+
+
 @attrs.frozen
 class Site:
     home: Home
@@ -92,7 +102,7 @@ async def open_site(home, project, runtime=None):
     digests, crashes = set(), []
     async with trio.open_nursery() as nursery:
         locations = Locations(
-            nursery, home, runtime or Runtime(), lambda _: digests, crashes.append
+            nursery, home, runtime or Runtime(), Ledger(), lambda _: digests, crashes.append
         )
         yield Site(home, project, locations, digests)
         nursery.cancel_scope.cancel()

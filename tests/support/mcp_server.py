@@ -1,8 +1,11 @@
-"""An MCP server written with the SDK. Run it for stdio, or with a port for streamable HTTP."""
+"""An MCP server written with the SDK. It speaks stdio or, with `--http`, streamable HTTP.
+
+With `--http` each line of input names a port to serve on, once the server before has died. Forking
+spares each of them the SDK's slow import.
+"""
 
 import os
 import socket
-import subprocess
 import sys
 
 import anyio
@@ -50,12 +53,6 @@ def die() -> str:
 
 
 @server.tool()
-def spawn() -> int:
-    """Start a child that holds the server's pipes open and ignores SIGTERM."""
-    return subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"]).pid
-
-
-@server.tool()
 def header(name: str, context: Context) -> str:
     return context.request_context.request.headers[name]
 
@@ -64,7 +61,11 @@ if __name__ == "__main__":
     if len(sys.argv) == 1:
         server.run()
     else:
-        listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
-        print(listener.getsockname()[1], flush=True)
-        config = uvicorn.Config(server.streamable_http_app(), log_level="error")
-        uvicorn.Server(config).run([listener])
+        for port in sys.stdin:
+            if not os.fork():
+                listener = socket.create_server(("127.0.0.1", int(port)))
+                print(listener.getsockname()[1], flush=True)
+                config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+                uvicorn.Server(config).run([listener])
+                os._exit(0)
+            os.wait()

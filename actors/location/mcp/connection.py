@@ -20,6 +20,7 @@ from ....protocol.model import ToolSpec
 from ....protocol.text import headline
 from ....protocol.version import VERSION
 from ....tools.contract import Call, Result, ToolError
+from ....tools.shell.groups import GroupLedger
 from ...kit.supervisor import first_leaf
 from .results import result_of
 from .schemas import vet_tools
@@ -32,6 +33,9 @@ _PAGES_MAX = 100
 _RELIST_PAUSE_S = 0.05  # A server that announces changes without end must not keep us busy.
 _RELISTEN_PAUSE_S = 1
 _UNKNOWN_OUTCOME = "The call may or may not have taken effect, and was not repeated."
+
+# Or the first connection would import its backend, on the event loop.
+anyio.get_available_backends()
 
 
 class Connection:
@@ -146,12 +150,12 @@ class Connection:
 
 @contextlib.asynccontextmanager
 async def open_connection(
-    server: McpServer, directory: Path, log: StderrLog, secrets: Secrets
+    server: McpServer, directory: Path, log: StderrLog, secrets: Secrets, ledger: GroupLedger
 ) -> AsyncGenerator[Connection]:
     """Connect and shake hands. A fault cancels the body, and open calls fail with it."""
     async with contextlib.AsyncExitStack() as stack:
         if isinstance(server, LocalMcpServer):
-            transport = open_stdio(server, directory, log)
+            transport = open_stdio(server, directory, log, ledger)
         else:
             transport = await stack.enter_async_context(_open_http(server))
         connection = Connection(transport, secrets)

@@ -9,6 +9,7 @@ from ....protocol.catalog import McpServerInfo
 from ....protocol.config import McpConfig, McpServer, McpTimeouts
 from ....protocol.model import ToolSpec
 from ....tools.contract import Tool
+from ....tools.shell.groups import GroupLedger
 from .names import likeness, tool_name
 from .supervision import Server
 
@@ -16,8 +17,11 @@ from .supervision import Server
 class McpServers:
     """Runs a task for each server in `nursery`. Cancelling that ends them and their processes."""
 
-    def __init__(self, nursery: trio.Nursery, directory: Path, log_folder: Path) -> None:
+    def __init__(
+        self, nursery: trio.Nursery, directory: Path, log_folder: Path, ledger: GroupLedger
+    ) -> None:
         self._nursery, self._directory, self._log_folder = nursery, directory, log_folder
+        self._ledger = ledger
         self._servers: dict[str, Server] = {}
         self._offers: list[tuple[Server, str, ToolSpec]] = []
         self.tools: tuple[Tool, ...] = ()
@@ -54,7 +58,7 @@ class McpServers:
 
     def _start(self, name: str, config: McpServer, replaced: Server | None) -> Server:
         log_file = self._log_folder / f"{likeness(f'mcp-{name}', (str(self._directory), name))}.log"
-        server = Server(name, config, self._directory, log_file, self._gather_tools)
+        server = Server(name, config, self._directory, log_file, self._ledger, self._gather_tools)
         self._nursery.start_soon(server.supervise, replaced, name=f"mcp {name}")
         if replaced:
             replaced.stop()

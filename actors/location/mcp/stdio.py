@@ -7,6 +7,7 @@ its death while one of them holds the pipe, and buffers a line of any length.
 import contextlib
 import os
 import subprocess
+import time
 from collections.abc import AsyncGenerator
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from ....protocol import codec
 from ....protocol.config import LocalMcpServer
-from ....tools.shell.groups import end_groups
+from ....tools.shell.groups import STARTED_VARIABLE, GroupLedger, end_groups
 from .secrets import Secrets
 
 MESSAGE_BYTES_MAX = 32 << 20
@@ -64,15 +65,17 @@ class StderrLog:
 
 @contextlib.asynccontextmanager
 async def open_stdio(
-    server: LocalMcpServer, directory: Path, log: StderrLog
+    server: LocalMcpServer, directory: Path, log: StderrLog, ledger: GroupLedger
 ) -> AsyncGenerator[Streams]:
     """Run the server. Its exit cancels the body and raises ConnectionError.
 
-    However this ends, nothing is left of the server's process group.
+    However this ends, nothing is left of the server's process group. If the daemon is killed,
+    the next one finds the group in `ledger`.
     """
     deliver, incoming = anyio.create_memory_object_stream[Incoming]()
     send, outgoing = anyio.create_memory_object_stream[SessionMessage]()
-    process = await _spawn(server, directory)
+    started = time.time()
+    process = await _spawn(server, directory, started)
     stdin, stdout, stderr = process.stdin, process.stdout, process.stderr
     assert stdin and stdout and stderr  # noqa: PT018
     logged = trio.Event()
@@ -90,6 +93,7 @@ async def open_stdio(
 
     try:
         with deliver, incoming, send, outgoing:
+            await ledger.remember(process.pid, started)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_read_messages, stdout, deliver, log)
                 nursery.start_soon(_write_messages, outgoing, stdin)
@@ -101,11 +105,12 @@ async def open_stdio(
         with trio.CancelScope(shield=True):  # Else a process would leak. Each wait is bounded.
             await stdin.aclose()
             await _end(process)
+            ledger.forget(process.pid)
             await stdout.aclose()
             await stderr.aclose()
 
 
-async def _spawn(server: LocalMcpServer, directory: Path) -> trio.Process:
+async def _spawn(server: LocalMcpServer, directory: Path, started: float) -> trio.Process:
     try:
         return await trio.lowlevel.open_process(
             server.command,
@@ -113,7 +118,7 @@ async def _spawn(server: LocalMcpServer, directory: Path) -> trio.Process:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=directory / os.path.expanduser(server.cwd or "."),  # noqa: ASYNC240
-            env=get_default_environment() | server.environment,
+            env=get_default_environment() | server.environment | {STARTED_VARIABLE: repr(started)},
             start_new_session=True,
         )
     except OSError as error:

@@ -16,6 +16,7 @@ from ....protocol.config import McpServer
 from ....protocol.model import ToolSpec
 from ....protocol.text import well_formed
 from ....tools.contract import Call, Result, Tool, ToolError
+from ....tools.shell.groups import GroupLedger
 from ...kit.supervisor import first_leaf
 from .secrets import Secrets, with_variables
 
@@ -47,9 +48,10 @@ class Server:
         config: McpServer,
         directory: Path,
         log_file: Path,
+        ledger: GroupLedger,
         on_change: Callable[[], None],
     ) -> None:
-        self.name, self.config = name, config
+        self.name, self.config, self._ledger = name, config, ledger
         self._directory, self._log_file, self._on_change = directory, log_file, on_change
         self.status: Literal["connecting", "connected", "failed", "disabled"] = (
             "disabled" if config.disabled else "connecting"
@@ -122,7 +124,7 @@ class Server:
             stderr = StderrLog(self._log_file, self._secrets)
             with trio.move_on_after(startup_s) as startup:
                 async with open_connection(
-                    config, self._directory, stderr, self._secrets
+                    config, self._directory, stderr, self._secrets, self._ledger
                 ) as connection:
                     await self._follow(connection, startup, startup_s)
         except* Exception as errors:  # A bug in the server or the SDK must cost only this server.

@@ -2,9 +2,11 @@
 
 import contextlib
 import json
-import subprocess
+import os
+import signal
 import sys
 from pathlib import Path
+from subprocess import PIPE, check_output
 
 import attrs
 import psutil
@@ -67,7 +69,7 @@ def is_gone(pid):
 @contextlib.asynccontextmanager
 async def open_rig(folder):
     async with open_call(folder) as call, trio.open_nursery() as nursery:
-        yield Rig(McpServers(nursery, folder, folder / "logs"), call)
+        yield Rig(McpServers(nursery, folder, folder / "logs", call.host), call)
         nursery.cancel_scope.cancel()
 
 
@@ -78,13 +80,21 @@ async def rig(tmp_path):
 
 
 @contextlib.asynccontextmanager
-async def http_server(folder, port=0):
-    command = [*SDK_SERVER.command, str(port)]
-    process = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE, cwd=folder)
+async def http_servers(folder):
+    """Yield a function that starts a server, and returns its port."""
+
+    async def start(port=0):
+        await process.stdin.send_all(b"%d\n" % port)
+        return int(await process.stdout.receive_some())
+
+    process = await trio.lowlevel.open_process(
+        [*SDK_SERVER.command, "--http"], stdin=PIPE, stdout=PIPE, cwd=folder, start_new_session=True
+    )
     try:
-        yield int(await process.stdout.receive_some())
+        yield start
     finally:
-        process.kill()
+        os.killpg(process.pid, signal.SIGKILL)
+        await process.stdin.aclose()
         await process.stdout.aclose()
         await process.wait()
 
@@ -111,29 +121,38 @@ async def works_until_it_dies(rig, folder):
     assert (folder / "deaths").read_text() == "x"
 
 
-async def test_a_stdio_server_is_used_and_replaced_and_leaves_no_children(tmp_path):
+async def test_a_stdio_server_is_used(rig, tmp_path):
+    await rig.start(SDK_SERVER)
+    await works_until_it_dies(rig, tmp_path)
+
+
+async def test_a_server_leaves_no_children_and_is_in_the_ledger_while_it_runs(tmp_path):
+    stubborn = "(trap '' TERM; exec sleep 600) & echo $! >> children"  # It holds the pipes open.
+    server = LocalMcpServer(("sh", "-c", f'{stubborn}; exec "$@"', "sh", *OLD_SERVER.command))
     async with open_rig(tmp_path) as rig:
-        await rig.start(SDK_SERVER)
-        orphan = int((await rig.use("s_spawn")).text)
-        await works_until_it_dies(rig, tmp_path)
-        child = int((await rig.use("s_spawn")).text)
+        await rig.start(server)
+        with pytest.raises(ToolError, match="was lost"):
+            await rig.use("s_die")
+        assert [await rig.pid()] == list(rig.call.host.groups)
+        orphan, child = map(int, (tmp_path / "children").read_text().split())
         assert (is_gone(orphan), is_gone(child)) == (True, False)
-    assert is_gone(child)
-    assert (tmp_path / "deaths").read_text() == "x"
+    assert (is_gone(child), rig.call.host.groups) == (True, {})
 
 
 async def test_an_http_server_is_used_and_its_tools_return_with_it(rig, tmp_path):
-    async with http_server(tmp_path) as port:
+    async with http_servers(tmp_path) as start:
+        port = await start()
         headers = {"Authorization": f"Bearer {SECRET}", "X-Team": "kitchen"}
         await rig.start(RemoteMcpServer(f"http://127.0.0.1:{port}/mcp", headers))
         assert (await rig.use("s_header", name="x-team")).text == "kitchen"
         assert (await rig.use("s_header", name="authorization")).text == "[hidden]"
         await works_until_it_dies(rig, tmp_path)
-    assert "could not be reached" in (await rig.reaches("failed")).error
-    assert rig.names() == []
-    async with http_server(tmp_path, port):
+        assert "could not be reached" in (await rig.reaches("failed")).error
+        assert rig.names() == []
+        await start(port)
         await rig.reaches("connected")
         assert (await rig.use("s_add", a=1, b=1)).text == "2"
+    assert (tmp_path / "deaths").read_text() == "x"
 
 
 async def test_an_older_server_is_paged_and_followed_and_its_bad_tools_are_reported(rig):
@@ -258,24 +277,28 @@ def test_reconnection_backs_off_to_a_ceiling():
 IMPORT_PROBE = """
 import pathlib, sys, threading, trio
 from greenroom.actors.location.mcp.servers import McpServers
-from greenroom.protocol.config import LocalMcpServer, McpConfig
+from greenroom.protocol.config import LocalMcpServer, McpConfig, RemoteMcpServer
+from support.locations import Ledger
 import greenroom.tools.attachments, greenroom.tools.web.fetch, greenroom.tools.web.search
 
 class Spy:
     def find_spec(self, name, path, target=None):
-        if name == "mcp":
-            print("mcp on the loop:", threading.current_thread() is threading.main_thread())
+        on_the_loop = threading.current_thread() is threading.main_thread()
+        if on_the_loop and name.partition(".")[0] not in sys.stdlib_module_names:
+            print("on the loop:", name)
 
 async def main():
     async with trio.open_nursery() as nursery:
-        servers = McpServers(nursery, pathlib.Path.cwd(), pathlib.Path.cwd())
+        servers = McpServers(nursery, pathlib.Path.cwd(), pathlib.Path.cwd(), Ledger())
         servers.configure(McpConfig(servers={"s": LocalMcpServer(("true",), disabled=True)}))
         await servers.settle()
         await trio.sleep(0.01)
         print("heavy:", {"mcp", "httpx", "httpx2", "PIL", "bs4", "jsonschema"} & set(sys.modules))
-        servers.configure(McpConfig(servers={"s": LocalMcpServer(("true",))}))
-        while servers.infos()[0].status == "connecting":
+        both = {"s": LocalMcpServer(tuple(sys.argv[2:])), "t": RemoteMcpServer(sys.argv[1])}
+        servers.configure(McpConfig(servers=both))
+        while any(info.status == "connecting" for info in servers.infos()):
             await trio.sleep(0.01)
+        print(*(info.status for info in servers.infos()))
         nursery.cancel_scope.cancel()
 
 sys.meta_path.insert(0, Spy())
@@ -284,5 +307,6 @@ trio.run(main)
 
 
 def test_the_sdk_is_imported_only_for_a_server_and_off_the_event_loop(tmp_path):
-    said = subprocess.check_output([sys.executable, "-c", IMPORT_PROBE], cwd=tmp_path, text=True)
-    assert said.splitlines() == ["heavy: set()", "mcp on the loop: False"]
+    command = [sys.executable, "-c", IMPORT_PROBE, refusing_url(), *OLD_SERVER.command]
+    said = check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(SUPPORT.parent)})
+    assert said.decode().splitlines() == ["heavy: set()", "connected failed"]
