@@ -118,8 +118,11 @@ class Attachment:
 
 @attrs.frozen
 class AgentMention:
+    """Asks the model to hand the prompt to a subagent, which then runs on `model` if given."""
+
     name: str
     source: TextSpan | None = None
+    model: ModelRef | None = None
 
 
 @attrs.frozen

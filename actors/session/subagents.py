@@ -7,9 +7,9 @@ import trio
 
 from ...protocol import events as e
 from ...protocol.errors import GreenroomError, ServiceUnavailableError, SessionNotFoundError
-from ...protocol.messages import AssistantMessage
+from ...protocol.messages import AssistantMessage, UserMessage
 from ...protocol.results import Outcome
-from ...protocol.values import CacheTokens, Prompt, SessionInfo, Tokens
+from ...protocol.values import CacheTokens, ModelRef, Prompt, SessionInfo, Tokens
 from ...store import queries
 from ...tools.contract import Result, ToolError
 from . import mail
@@ -69,10 +69,22 @@ async def _find_child(session: Session, footing: Footing, errand: Errand) -> Ses
         parent_id=parent.id,
         title=errand.title,
         agent=agent.id,
-        model=agent.model or footing.model.ref,
+        model=_model_asked_for(session, agent.id) or agent.model or footing.model.ref,
     )
     await create_session(kernel.store, kernel.runtime, info)
     return info
+
+
+def _model_asked_for(session: Session, agent: str) -> ModelRef | None:
+    """Return the model that the latest prompt since the last answer names for this agent."""
+    for message in reversed(session.view.transcript):
+        if isinstance(message, AssistantMessage) and message.finish == "stop":
+            break
+        if isinstance(message, UserMessage):
+            for mention in message.agents or ():
+                if mention.name == agent:
+                    return mention.model
+    return None
 
 
 async def _run_child(session: Session, child_id: str, text: str) -> Outcome:

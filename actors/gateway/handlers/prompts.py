@@ -46,7 +46,7 @@ async def _expand(caller: Caller, request: p.RunCommand) -> Prompt:
     text = expand(command, request.arguments)
     agent = setup.agent(command.agent) if command.agent else None
     if command.subtask or (command.subtask is None and agent and agent.mode == "subagent"):
-        return Prompt(text, agents=(AgentMention(command.agent or "general"),))
+        return Prompt(text, agents=(AgentMention(command.agent or "general", model=command.model),))
     if (agent or command.model) and request.delivery == "queue" and caller.state(session_id).run:
         # The switch would take hold at once, and could lift the limits of the work under way.
         raise ConflictError(
@@ -66,7 +66,7 @@ async def _admit(caller: Caller, request: p.SendPrompt, digest: str) -> Data[Adm
     size = len(prompt.text.encode())
     is_plain = (
         size <= min(FITS_ANY_WINDOW_BYTES, kernel.limits.prompt_bytes)
-        and not prompt.files
+        and not (prompt.files or prompt.agents)
         and request.format is None
     )
     # A resend gets its receipt even if its attachments have gone since.
@@ -90,6 +90,13 @@ async def _check_and_load(
         )
     if (schema := request.format) is not None:
         await kernel.runtime.blocking(lambda: check_schema(schema))
+    if prompt.agents:
+        setup = await caller.setup(caller.state(request.session_id).info.location)
+        try:
+            for mention in prompt.agents:
+                setup.agent(mention.name)
+        except SetupError as error:
+            raise InvalidRequestError(error.message, field="prompt.agents") from None
     if given := prompt.files:
         setup = await caller.setup(caller.state(request.session_id).info.location)
         files, blobs = await kernel.runtime.blocking(

@@ -24,6 +24,8 @@ from greenroom.protocol.errors import (
 )
 from greenroom.protocol.model import Image
 from greenroom.protocol.values import AgentMention, Attachment, LocationRef, Prompt
+from greenroom.store.settings import process_groups
+from greenroom.tools.shell.groups import STARTED_VARIABLE
 from support.driver import Driver
 from support.fake_provider import open_fake_provider
 from support.locations import local_server, results_of, rule, save, system_of, told, tools_of
@@ -169,10 +171,29 @@ async def test_a_queued_command_does_not_change_the_agent_of_the_work_before_it(
     assert ["write" in tools_of(request) for request in model.requests] == [False, False, True]
 
 
+async def test_a_subtasks_model_is_for_that_subagent_alone(session, client, model, home):
+    save(home.config, {"commands/do.md": "---\nsubtask: true\nmodel: own/small\n---\nDo it."})
+    task = Use("task", {"agent": "general", "description": "It", "prompt": "Do it."})
+    model.script = [task, "Did it.", "Done."] * 2
+    await session.allow_all()
+    await session.call(ops.COMMAND, "do")
+    await session.wait()
+    await session.run("Again")
+    children = [Driver(client, one.child_id) for one in await session.logged(e.SubagentStarted)]
+    models = [(await each.call(ops.GET)).model for each in (*children, session)]
+    assert [ref and ref.id for ref in models] == ["small", "model", None]
+
+
 async def test_a_mention_points_the_model_at_a_subagent(session, model):
     await session.call(ops.PROMPT, Prompt("Find it", agents=(AgentMention("explore"),)))
     await session.wait()
     assert "'explore'" in told(model.requests[0])[-1]
+
+
+async def test_a_mention_of_an_unknown_agent_is_refused_with_the_choices(session):
+    with pytest.raises(InvalidRequestError, match=r"no agent 'explor'.*explore"):
+        await session.call(ops.PROMPT, Prompt("Find it", agents=(AgentMention("explor"),)))
+    assert await session.logged(e.PromptAdmitted) == []
 
 
 async def test_attachments_reach_the_model_as_they_were_when_sent(session, model, project):
@@ -227,6 +248,13 @@ async def test_sessions_share_a_server_that_runs_only_while_it_is_trusted(
     await ask(ops.TRUST, False)
     while psutil.pid_exists(pid):  # noqa: ASYNC110
         await trio.sleep(0.01)
+
+
+async def test_a_server_is_on_record_for_the_next_daemon_to_end(ask, daemon, home):
+    save(home.config, {"greenroom.json": SERVER})
+    await connected(ask)
+    ((pgid, started),) = daemon.kernel.store.peek(process_groups)
+    assert psutil.Process(pgid).environ()[STARTED_VARIABLE] == repr(started)
 
 
 async def test_a_server_that_dies_fails_one_call_and_keeps_the_epoch(ask, session, model, home):
