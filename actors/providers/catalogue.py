@@ -175,7 +175,7 @@ class Catalogue:
             api_id,
             limit.output if capped or endpoint.wire.sdk == "anthropic" else None,
             endpoint.body,
-            endpoint.traits,
+            endpoint.traits(api_id),
             sees_images=facts.sees_images is not False,
             calls_tools=model.capabilities is None or model.capabilities.tools,
         )

@@ -1,13 +1,13 @@
 """Chat Completions, as OpenAI defined it and as other servers imitate it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Literal
 
 from ...protocol.codec import JsonObject
 from ...protocol.model import Image, Reasoning, Request, Text, ToolSpec, ToolUse
 from ...protocol.values import Finish
 from .chat_calls import KEY, Calls
-from .decoder import Decoder, as_object, as_objects, as_text, openai_tokens
+from .decoder import Decoder, Sent, as_object, as_objects, as_text, openai_tokens
 from .encoder import (
     AssistantPart,
     Encoder,
@@ -22,7 +22,7 @@ from .encoder import (
     system_text,
     to_json,
 )
-from .failures import Refusable, from_event, unavailable
+from .failures import from_event, unavailable
 from .reply import Part
 
 _NEWER_CAP = "max_completion_tokens"
@@ -43,19 +43,15 @@ class ChatEncoder(Encoder):
         super().__init__(target, request)
         if text := system_text(request):  # Some chat templates allow only one, and only first.
             self.append([{"role": "system", "content": text}])
-
-    @property
-    def cap_key(self) -> str:
-        newer = "completion_tokens" in self.target.traits or _NEWER_CAP in self.target.body
-        return _NEWER_CAP if newer else "max_tokens"
+        if "completion_tokens" in target.traits or _NEWER_CAP in target.body:
+            self.cap_key = _NEWER_CAP
 
     def fields(self, request: Request) -> JsonObject:
         fields: JsonObject = {"stream_options": {"include_usage": True}}
-        target = self.target
-        if request.cache_key and "claude_cache" in target.traits and "claude" in target.id:
+        if request.cache_key and "claude_cache" in self.target.traits:
             fields["cache_control"] = {"type": "ephemeral"}
         # A local server turns the schema into a grammar, under which the model can call nothing.
-        if not may_call(request) and (schema := strict_format(target, request)):
+        if not may_call(request) and (schema := strict_format(self.target, request)):
             form = {"name": "answer", "schema": schema, "strict": True}
             fields["response_format"] = {"type": "json_schema", "json_schema": form}
         return fields
@@ -88,8 +84,6 @@ class ChatEncoder(Encoder):
                 pictures += [Text(f"From the result of {id}:"), *images]
         if calls:
             message["tool_calls"] = calls
-            if "echo_reasoning" in self.target.traits:
-                message.setdefault("reasoning_content", "")
             if any("extra_content" in call for call in calls):
                 self.carried.add("reasoning")
             elif "thought_signatures" in self.target.traits:
@@ -99,6 +93,8 @@ class ChatEncoder(Encoder):
     def _reasoning(self, parts: Sequence[Reasoning]) -> JsonObject:
         """Send reasoning back in the fields that it came in."""
         fields: JsonObject = {}
+        if "echo_reasoning" in self.target.traits:
+            fields["reasoning_content"] = ""
         for part in parts:
             noted = own(part, KEY)
             if (field := noted.get("field")) in _REASONING_FIELDS:
@@ -116,8 +112,8 @@ def _content(part: Text | Image) -> JsonObject:
 
 
 class ChatDecoder(Decoder):
-    def __init__(self, carried: Set[Refusable] = frozenset()) -> None:
-        super().__init__(carried)
+    def __init__(self, sent: Sent) -> None:
+        super().__init__(sent)
         self._calls = Calls(self.reply)
         self._prose: Part | None = None
         self._field: str | None = None
@@ -133,7 +129,7 @@ class ChatDecoder(Decoder):
 
     def handle(self, event: JsonObject) -> bool:
         if event.get("error"):
-            raise from_event(event, self.carried)
+            raise from_event(event, self.sent.carried)
         if usage := event.get("usage"):
             self._usage = as_object(usage)
         if not (choices := event.get("choices")):
@@ -148,9 +144,8 @@ class ChatDecoder(Decoder):
                 real = True
         if reason := choice.get("finish_reason"):
             if reason in _FAILED_FINISHES:
-                raise from_event(
-                    choice.get("error") or f"the reply ended as {reason}", self.carried
-                )
+                error = choice.get("error") or f"the reply ended as {reason}"
+                raise from_event(error, self.sent.carried)
             self._end_prose()
             if self._finish in (None, "stop"):  # Some servers give a reason after every call.
                 finish = _FINISHES.get(reason, "unknown")

@@ -2,9 +2,9 @@
 
 import abc
 import json
-from collections.abc import Set
 from typing import Any, cast
 
+import attrs
 import orjson
 
 from ...protocol.codec import JsonObject
@@ -54,11 +54,20 @@ class EventSplitter:
         return events
 
 
+@attrs.frozen
+class Sent:
+    """What a reply's meaning depends on: the content of its request, and the bounds in tokens."""
+
+    carried: frozenset[Refusable] = frozenset()
+    cap: int | None = None
+    window: int | None = None
+
+
 class Decoder(abc.ABC):
     """One reply. A failure is the last event given, as a StreamError, and is never raised."""
 
-    def __init__(self, carried: Set[Refusable] = frozenset()) -> None:
-        self.carried = carried
+    def __init__(self, sent: Sent) -> None:
+        self.sent = sent
         self.reply = Reply()
         self.progress = 0
         """How many events have come that were not mere keep-alives."""
@@ -73,6 +82,11 @@ class Decoder(abc.ABC):
     def whole(self) -> bool:
         """True once nothing that the reply needs can be missing, though usage may yet follow."""
         return self.reply.finished
+
+    @property
+    def may_work_unseen(self) -> bool:
+        """Providers hide thinking, and hold back a call's argument until all of it is written."""
+        return any(part.kind != "text" for part in self.reply.open.values())
 
     @abc.abstractmethod
     def handle(self, event: JsonObject) -> bool:

@@ -14,7 +14,7 @@ from typing import ClassVar, Literal, Self
 import attrs
 import orjson
 
-from ...protocol.codec import JsonObject
+from ...protocol.codec import JsonObject, trimmed
 from ...protocol.model import (
     AssistantTurn,
     Image,
@@ -35,7 +35,7 @@ Trait = Literal[
     "cache_key",  # Takes `prompt_cache_key`.
     "claude_cache",  # Caches Claude's prompts only if a Chat request asks for it.
     "completion_tokens",  # Calls Chat's output cap `max_completion_tokens`.
-    "echo_reasoning",  # Wants `reasoning_content` on every turn with calls.
+    "echo_reasoning",  # Wants `reasoning_content` on every reply, once tools are in use.
     "json_schema",  # Can hold an answer to a schema.
     "no_sampling",  # Refuses `temperature`, `top_p` and `top_k`.
     "thought_signatures",  # Wants a signature on every turn with calls.
@@ -69,10 +69,14 @@ class Target:
 
 class Encoder(abc.ABC):
     history_key: ClassVar[str] = "messages"
+    no_tool_choice: ClassVar[object] = "none"
+    cap_key = "max_tokens"
 
     def __init__(self, target: Target, request: Request) -> None:
         self.target, self.system, self.specs = target, request.system, request.tools
         self.carried: set[Refusable] = set()
+        self.cap: int | None = None
+        """The output cap in the latest body."""
         self.history = bytearray()
         """The items so far, each after a comma."""
         self._turns = 0
@@ -113,25 +117,18 @@ class Encoder(abc.ABC):
             fields.update(temperature=None, top_p=None, top_k=None)
         if tools:
             fields["tools"] = tools
-        if not tools:
+            if request.tool_choice == "none":
+                fields["tool_choice"] = self.no_tool_choice
+        else:
             fields.pop("tool_choice", None)
-        elif request.tool_choice == "none":
-            fields["tool_choice"] = self.no_tool_choice
         fields.pop(self.history_key, None)
         self.adjust(fields)
+        self.cap = fields[self.cap_key]
         head = to_json({name: value for name, value in fields.items() if value is not None})
         key = f',"{self.history_key}":['.encode()
         return b"".join((head[:-1], key, *self.history_bytes(request), b"]}"))
 
     # What each protocol fills in.
-
-    @property
-    def cap_key(self) -> str:
-        return "max_tokens"
-
-    @property
-    def no_tool_choice(self) -> object:
-        return "none"
 
     @abc.abstractmethod
     def fields(self, request: Request) -> JsonObject:
@@ -242,7 +239,7 @@ class Encoder(abc.ABC):
 
 def to_json(value: object) -> bytes:
     try:
-        return orjson.dumps(value)
+        return trimmed(orjson.dumps(value))
     except orjson.JSONEncodeError:  # Half a surrogate pair, or an integer past 64 bits.
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_unpack)
         return well_formed(text).encode()

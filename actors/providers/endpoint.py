@@ -43,10 +43,6 @@ class Endpoint:
         return not self.preset.keys if self.preset else is_loopback(self.host)
 
     @property
-    def traits(self) -> frozenset[Trait]:
-        return frozenset(self.preset.traits if self.preset else HOST_TRAITS.get(self.host, ()))
-
-    @property
     def api(self) -> ApiInfo:
         parts = urlsplit(self.url)
         bare = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="")
@@ -63,6 +59,14 @@ class Endpoint:
             if not name.lower().endswith(("-version", "-beta"))
         )
         return [value for value in values if len(value) >= _SECRET_CHARS_MIN]
+
+    def traits(self, model_id: str) -> frozenset[Trait]:
+        traits = set[Trait](self.preset.traits if self.preset else HOST_TRAITS.get(self.host, ()))
+        if "claude" not in model_id:
+            traits.discard("claude_cache")
+        elif self.wire is MESSAGES:  # A gateway passes on our API version, which forbids sampling.
+            traits.add("no_sampling")
+        return frozenset(traits)
 
     def at(self, path: str, *, root: bool = False) -> str:
         """Return the URL of a path under the base URL, or with `root`, beside its `/v1`."""

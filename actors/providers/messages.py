@@ -1,11 +1,12 @@
 """Anthropic's Messages protocol."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
+from typing import ClassVar
 
 from ...protocol.codec import JsonObject
 from ...protocol.model import Image, Reasoning, Request, Text, ToolSpec, ToolUse
 from ...protocol.values import CacheTokens, Finish, Tokens
-from .decoder import Decoder, as_count, as_object, as_objects, as_text
+from .decoder import Decoder, Sent, as_count, as_object, as_objects, as_text
 from .encoder import (
     AssistantPart,
     Encoder,
@@ -18,7 +19,7 @@ from .encoder import (
     system_text,
     to_json,
 )
-from .failures import Refusable, from_event, unavailable
+from .failures import from_event, unavailable
 from .reply import Part
 
 API_VERSION = "2026-10-21"
@@ -40,9 +41,7 @@ _FINISHES: dict[str, Finish] = {
 
 
 class MessagesEncoder(Encoder):
-    @property
-    def no_tool_choice(self) -> object:
-        return {"type": "none"}
+    no_tool_choice: ClassVar[object] = {"type": "none"}
 
     def fields(self, request: Request) -> JsonObject:
         fields: JsonObject = {}
@@ -126,12 +125,11 @@ def _block(part: Text | Image) -> JsonObject:
 
 
 class MessagesDecoder(Decoder):
-    def __init__(self, carried: Set[Refusable] = frozenset()) -> None:
-        super().__init__(carried)
+    def __init__(self, sent: Sent) -> None:
+        super().__init__(sent)
         self._blocks: dict[int, Part] = {}
         self._inputs: dict[str, JsonObject] = {}
         self._hosted: dict[str, Part] = {}
-        self._doubtful: list[Part] = []
         self._usage: JsonObject = {}
         self._stop_reason = ""
 
@@ -153,15 +151,13 @@ class MessagesDecoder(Decoder):
             case "message_stop":
                 self._finish()
             case _ if "error" in event:
-                raise from_event(event, self.carried)
+                raise from_event(event, self.sent.carried)
             case _:
                 return False
         return True
 
     def _start(self, index: int, block: JsonObject) -> None:
         reply, kind = self.reply, as_text(block.get("type"))
-        while self._doubtful:  # The model went on, so these calls were not cut short.
-            reply.end(self._doubtful.pop(0))
         if kind == "text":
             part = self._blocks[index] = reply.start("text")
             reply.add(part, as_text(block.get("text")))
@@ -199,10 +195,7 @@ class MessagesDecoder(Decoder):
     def _stop(self, part: Part) -> None:
         if (given := self._inputs.pop(part.id, None)) and not self.reply.text(part):
             self.reply.add(part, to_json(given).decode())
-        if part.kind == "call" and not self.reply.is_whole(part):
-            self._doubtful.append(part)  # The stop reason will say whether it was cut short.
-        else:
-            self.reply.end(part)
+        self.reply.close(part)
 
     def _count(self, usage: object) -> None:
         """Counts are cumulative, and null where they have not changed."""

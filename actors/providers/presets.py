@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Mapping
 from typing import Literal
+from urllib.parse import urlsplit
 
 import attrs
 
@@ -146,8 +147,7 @@ PRESETS = {
 
 # What these servers need, under whatever name a config gives them.
 HOST_TRAITS: dict[str, tuple[Trait, ...]] = {
-    "api.anthropic.com": PRESETS["anthropic"].traits,
-    "api.openai.com": PRESETS["openai"].traits,
+    **{urlsplit(preset.url).netloc: preset.traits for preset in PRESETS.values() if preset.keys},
     "api.deepseek.com": ("echo_reasoning",),
     "generativelanguage.googleapis.com": ("thought_signatures",),
 }

@@ -10,6 +10,7 @@ from ...protocol.catalog import Price, RequestOptions
 from ...protocol.model import Limit, ProviderError, Request, Sink
 from ...protocol.text import headline, well_formed
 from ...protocol.values import ModelRef, Tokens
+from .decoder import Sent
 from .encoder import Target
 from .endpoint import Endpoint
 from .facts import cost_of
@@ -43,15 +44,9 @@ class RemoteModel:
                 encoder = await trio.to_thread.run_sync(wire.encoder.catch_up, self.target, request)
             else:
                 encoder = wire.encoder.catch_up(self.target, request)
-            await transport.stream(
-                wire.sdk,
-                endpoint.at(wire.path),
-                endpoint.headers,
-                encoder.body(request),
-                wire.decoder(frozenset(encoder.carried)),
-                sink,
-                endpoint.idle_s,
-            )
+            body = encoder.body(request)
+            sent = Sent(frozenset(encoder.carried), encoder.cap, self.limit.context or None)
+            await transport.stream(endpoint, body, wire.decoder(sent), sink)
         except ProviderError as error:
             error.message = _explain(error, endpoint)
             raise error from None  # The libraries' own errors may quote a header.

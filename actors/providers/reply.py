@@ -61,6 +61,7 @@ class Reply:
         self._events: list[StreamEvent] = [StepStart()]
         self._ids: set[str] = set()
         self._called = False
+        self._doubtful: list[Part] = []
         self._growing: Part | None = None
         self._fragments: list[str] = []
 
@@ -71,6 +72,7 @@ class Reply:
         return events
 
     def start(self, kind: Literal["text", "reasoning"]) -> Part:
+        self._end_doubtful(cut=False)
         part = Part(kind, self._unique("", f"{kind}-"))
         self.open[part.id] = part
         self._emit(TextStart(part.id) if kind == "text" else ReasoningStart(part.id))
@@ -78,6 +80,7 @@ class Reply:
 
     def start_call(self, id: str, name: str, *, hosted: bool = False) -> Part:
         """`hosted` marks a call that the provider runs itself."""
+        self._end_doubtful(cut=False)
         part = Part("call", self._unique(well_formed(id), "call_"), well_formed(name), hosted)
         self.open[part.id] = part
         self._emit(ToolInputStart(part.id, part.name))
@@ -101,13 +104,21 @@ class Reply:
         except DecodeError:
             return False
 
+    def close(self, part: Part) -> None:
+        """End a part, though a call that is not whole waits for what shows if it was cut short."""
+        if part.kind == "call" and not self.is_whole(part):
+            self._doubtful.append(self.open.pop(part.id))
+        else:
+            self.end(part)
+
     def end(self, part: Part, *, cut: bool = False) -> None:
         """`cut` says that the model was stopped, so that more of this part may have been meant."""
         self._merge()
         part.metadata = part.metadata and _storable(part.metadata)
         if part.half:
             self._delta(part, _mended(part.half))
-        text = "".join(self.open.pop(part.id).pieces)
+        self.open.pop(part.id, None)
+        text = "".join(part.pieces)
         match part.kind:
             case "text":
                 self._emit(TextEnd(part.id, text, part.metadata))
@@ -120,19 +131,26 @@ class Reply:
                 part.awaits_result = part.hosted and isinstance(call, ToolCall)
 
     def hosted_result(self, part: Part, text: str, result: Any) -> None:
+        self._end_doubtful(cut=False)
         if part.awaits_result:  # A call that is unfinished, or has failed, can take none.
             part.awaits_result = False
             self._emit(ToolResult(part.id, well_formed(text), _storable(result)))
 
     def finish(self, finish: Finish, tokens: Tokens) -> None:
+        cut = finish in ("length", "content-filter")
+        self._end_doubtful(cut)
         for part in tuple(self.open.values()):
-            self.end(part, cut=finish in ("length", "content-filter"))
+            self.end(part, cut=cut)
         # Servers say "stop" after calls, and "tool_calls" after none. The calls decide.
         if finish in ("stop", "tool-calls", "unknown") and self._called:
             finish = "tool-calls"
         self._emit(StepFinish(finish, tokens))
         self._emit(StreamFinish())
         self.finished = True
+
+    def _end_doubtful(self, cut: bool) -> None:
+        while self._doubtful:
+            self.end(self._doubtful.pop(0), cut=cut)
 
     def _unique(self, wanted: str, prefix: str) -> str:
         number = len(self._ids)

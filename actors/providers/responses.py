@@ -1,12 +1,12 @@
 """OpenAI's Responses protocol, with nothing stored on the server."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import ClassVar
 
 from ...protocol.codec import JsonObject
 from ...protocol.model import Image, Reasoning, Request, Text, ToolSpec, ToolUse
 from ...protocol.values import Finish
-from .decoder import Decoder, as_object, as_objects, as_text, openai_tokens
+from .decoder import Decoder, Sent, as_object, as_objects, as_text, openai_tokens
 from .encoder import (
     AssistantPart,
     Encoder,
@@ -19,7 +19,7 @@ from .encoder import (
     system_text,
     to_json,
 )
-from .failures import Refusable, from_event
+from .failures import from_event
 from .reply import Kind, Part
 
 _KEY = "openai"
@@ -42,10 +42,7 @@ _KEPT = {
 
 class ResponsesEncoder(Encoder):
     history_key: ClassVar[str] = "input"
-
-    @property
-    def cap_key(self) -> str:
-        return "max_output_tokens"
+    cap_key = "max_output_tokens"
 
     def fields(self, request: Request) -> JsonObject:
         fields: JsonObject = {"store": False, "instructions": system_text(request) or None}
@@ -157,8 +154,8 @@ def _message(part: Text, id: str | None) -> JsonObject:
 
 
 class ResponsesDecoder(Decoder):
-    def __init__(self, carried: Set[Refusable] = frozenset()) -> None:
-        super().__init__(carried)
+    def __init__(self, sent: Sent) -> None:
+        super().__init__(sent)
         self._items: dict[str, Part] = {}
         self._saw_item = self._reasoned = self._refused = False
 
@@ -181,9 +178,10 @@ class ResponsesDecoder(Decoder):
             case "response.completed" | "response.incomplete":
                 self._finish(event["response"], name == "response.completed")
             case "response.failed":
-                raise from_event(event["response"].get("error") or "the reply failed", self.carried)
+                error = event["response"].get("error") or "the reply failed"
+                raise from_event(error, self.sent.carried)
             case _ if name == "error" or event.get("error"):
-                raise from_event(event, self.carried)
+                raise from_event(event, self.sent.carried)
             case _:
                 return name.startswith("response.") and name != "response.in_progress"
         return True
@@ -220,7 +218,10 @@ class ResponsesDecoder(Decoder):
         self._reasoned |= kind == "reasoning"
         if noted := {key: item[key] for key in _KEPT[kind] if item.get(key)}:
             part.metadata = {_KEY: noted}
-        reply.end(part, cut=item.get("status") == "incomplete")
+        if item.get("status") == "incomplete":
+            reply.end(part, cut=True)
+        else:
+            reply.close(part)
 
     def _hosted(self, item: JsonObject) -> None:
         name = as_text(item.get("name")) or item["type"].removesuffix("_call")
@@ -237,8 +238,12 @@ class ResponsesDecoder(Decoder):
             for item in as_objects(response.get("output")):
                 self._end(item)
         reason = as_object(response.get("incomplete_details")).get("reason")
-        finish: Finish = "stop" if completed and not reason else "length"
+        tokens = openai_tokens(as_object(response.get("usage")), "input_tokens", "output_tokens")
+        # llama.cpp calls every reply complete. A count past a bound means that it was not enforced.
+        filled = (
+            tokens.output + tokens.reasoning == self.sent.cap or tokens.total == self.sent.window
+        )
+        finish: Finish = "stop" if completed and not reason and not filled else "length"
         if self._refused or reason == "content_filter":
             finish = "content-filter"
-        usage = as_object(response.get("usage"))
-        self.reply.finish(finish, openai_tokens(usage, "input_tokens", "output_tokens"))
+        self.reply.finish(finish, tokens)

@@ -15,7 +15,7 @@ def retry_delay_s(error: ProviderError, attempt: int, jitter: random.Random) -> 
     """Return the wait after failed attempt number `attempt`, from 1, or None to give up."""
     if not error.retryable or attempt >= ATTEMPTS_MAX:
         return None
-    if error.retry_after_s is not None:
+    if error.retry_after_s:  # A hint of 0, or a date gone by, would spend every attempt at once.
         if error.retry_after_s > RETRY_AFTER_MAX_S:
             return None
         # Never early, and spread out, so that sessions refused together don't return together.

@@ -14,10 +14,13 @@ from ...protocol.model import ProviderError, Sink, StreamError
 from . import sdks
 from .connections import CONNECT_TIMEOUT_S, Connections
 from .decoder import Decoder, as_object
+from .endpoint import Endpoint
 from .failures import from_event, from_response, unavailable
 
 USAGE_WAIT_S = 2.0  # For the counts that follow a Chat reply's finish.
 BODY_END_WAIT_S = 0.05  # Reading a body to its end keeps the connection for the next step.
+# In idle limits. At the default that is half an hour, in which a model writes its whole output cap.
+UNSEEN_WORK_MAX = 6
 _OPENING_BYTES = 4_096
 _NETWORK_ERRORS = (httpx2.HTTPError, ssl.SSLError)
 
@@ -56,21 +59,13 @@ class Transport:
         except (*_NETWORK_ERRORS, httpx2.InvalidURL, ValueError):
             return None
 
-    async def stream(
-        self,
-        sdk: sdks.SdkName,
-        url: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        decoder: Decoder,
-        sink: Sink,
-        idle_s: float,
-    ) -> None:
+    async def stream(self, endpoint: Endpoint, body: bytes, decoder: Decoder, sink: Sink) -> None:
         """Return after a whole reply, or raise ProviderError. Cancelling closes the connection."""
-        post = await self.load(sdk)
+        post = await self.load(endpoint.wire.sdk)
+        url, idle_s = endpoint.at(endpoint.wire.path), endpoint.idle_s
         try:
             with trio.fail_after(idle_s):
-                response = await post(url, headers, body)
+                response = await post(url, endpoint.headers, body)
         except trio.TooSlowError:
             raise _stalled(idle_s) from None
         except _NETWORK_ERRORS as error:
@@ -78,7 +73,7 @@ class Transport:
         if not response.is_success:
             text = response.headers.get("location", "") if response.is_redirect else response.text
             status, now_s = response.status_code, time.time()
-            raise from_response(status, response.headers, text, decoder.carried, now_s)
+            raise from_response(status, response.headers, text, decoder.sent.carried, now_s)
         reads, wait_s = response.aiter_bytes(), 0.0
         try:
             await _relay(response, reads, decoder, sink, idle_s)
@@ -94,8 +89,13 @@ async def _relay(
     sink: Sink,
     idle_s: float,
 ) -> None:
-    """Give `sink` the events of each read. Only real events put off the idle limit."""
-    opening, deadline = b"", trio.current_time() + idle_s
+    """Give `sink` the events of each read.
+
+    Real events put off the idle limit. Keep-alives do so only while the model may be at work
+    unseen, and not for ever.
+    """
+    opening, progress_s = b"", trio.current_time()
+    deadline = progress_s + idle_s
     while not decoder.done:
         read, progress = await _next_read(reads, deadline), decoder.progress
         if read is None and not decoder.whole:
@@ -110,8 +110,11 @@ async def _relay(
             await sink(events)
         if isinstance(failure, StreamError):
             raise failure.error
+        now_s = trio.current_time()
         if decoder.progress > progress:
-            deadline = trio.current_time() + (USAGE_WAIT_S if decoder.whole else idle_s)
+            progress_s, deadline = now_s, now_s + (USAGE_WAIT_S if decoder.whole else idle_s)
+        elif decoder.may_work_unseen:
+            deadline = min(now_s + idle_s, progress_s + UNSEEN_WORK_MAX * idle_s)
 
 
 async def _finish(response: httpx2.Response, reads: AsyncIterator[bytes], deadline: float) -> None:
@@ -139,7 +142,7 @@ def _require_a_stream(response: httpx2.Response, opening: bytes, decoder: Decode
         return
     with contextlib.suppress(ValueError):
         if "error" in as_object(body := loads(opening)):
-            raise from_event(body, decoder.carried)
+            raise from_event(body, decoder.sent.carried)
     message = f"{_server(response.url)} answered with {kind}, not an event stream"
     raise ProviderError("invalid_request", f"{message}: check the provider's api.url")
 

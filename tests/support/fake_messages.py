@@ -1,6 +1,7 @@
 """Anthropic's Messages protocol, as strict as its newest models."""
 
 import itertools
+import re
 
 from .fake_rules import (
     digest,
@@ -18,6 +19,7 @@ _BLOCK_KEYS = {
     "text": ("text", "cache_control citations"),
     "image": ("source", "cache_control"),
     "thinking": ("thinking signature", ""),
+    "redacted_thinking": ("data", ""),
     "tool_use": ("id name input", "cache_control"),
     "tool_result": ("tool_use_id", "content is_error cache_control"),
     "server_tool_use": ("id name input", "cache_control"),
@@ -35,8 +37,8 @@ def check(body, headers):
     optional = "system tools tool_choice thinking output_config metadata stop_sequences"
     require_keys(body, "model max_tokens messages stream", optional)
     require(body["max_tokens"] >= 1, "max_tokens: must be at least 1")
-    budget = body.get("thinking", {}).get("budget_tokens")
-    require(budget is None or 1024 <= budget < body["max_tokens"], "thinking.budget_tokens: range")
+    if "thinking" in body:
+        _check_thinking(body["thinking"], body["model"], body["max_tokens"])
     if "tool_choice" in body:
         require(body.get("tools"), "tool_choice may only be given with tools")
         require(body["tool_choice"]["type"] in ("auto", "none"), "tool_choice: not supported")
@@ -57,6 +59,15 @@ def check(body, headers):
     require(len(set(ids)) == len(ids), "`tool_use` ids must be unique")
     _check_turns(turns)
     _check_signatures(body)
+
+
+def _check_thinking(thinking, model, cap):
+    if thinking["type"] == "enabled":
+        require(1024 <= thinking["budget_tokens"] < cap, "thinking.budget_tokens: out of range")
+    if named := re.match(r"claude-[a-z]+-(\d)(?:-(\d)\b)?", model):
+        version = float(f"{named[1]}.{named[2] or 0}")
+        takes = {"enabled": version <= 4.6, "adaptive": version >= 4.6, "disabled": version < 5.5}
+        require(takes[thinking["type"]], f"thinking.type: {model} does not support it")
 
 
 def _turns(body):

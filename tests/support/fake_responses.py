@@ -41,6 +41,7 @@ def check(body, headers):
     functions = [tool for tool in body.get("tools", []) if tool["type"] == "function"]
     for tool in functions:
         require_keys(tool, "type name parameters strict", "description")
+        require(tool["strict"] is False, "strict: every parameter must be required")
     require_tools(functions, "parameters", 64)
     items = body["input"]
     require(items, "input: must not be empty")

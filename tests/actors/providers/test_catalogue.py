@@ -100,6 +100,19 @@ def test_a_key_goes_only_to_the_provider_that_it_is_for():
     assert {"OWN_KEY", "OPENAI_API_KEY"} <= key_variables(config)
 
 
+@pytest.mark.parametrize(
+    ("api", "model", "traits"),
+    [
+        ({"url": "https://openrouter.ai/api/v1"}, "anthropic/claude-opus-5.6", {"claude_cache"}),
+        ({"url": "https://openrouter.ai/api/v1"}, "qwen/qwen3", set()),
+        ({"package": "@ai-sdk/anthropic", "url": "https://a.test"}, "claude-x", {"no_sampling"}),
+        ({"package": "@ai-sdk/anthropic", "url": "https://a.test"}, "qwen3", set()),
+    ],
+)
+def test_a_model_gets_what_it_needs_under_any_providers_name(api, model, traits):
+    assert endpoint_of(config_of(own={"api": api}), "own", {}).traits(model) == traits
+
+
 def test_the_makers_variables_move_a_preset():
     env = {"ANTHROPIC_BASE_URL": "https://a.test/", "OPENAI_BASE_URL": "https://o.test/v1"}
     assert endpoint_of(Config(), "anthropic", env).url == "https://a.test/v1"

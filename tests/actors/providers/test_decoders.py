@@ -1,14 +1,15 @@
 """From bytes to stream events, for streams that are whole, odd, cut or garbage."""
 
+import functools
 import itertools
 import json
 from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from greenroom.actors.providers import decoder as decoding
+from greenroom.actors.providers.decoder import Sent
 from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
 from greenroom.protocol import codec
 from greenroom.protocol import model as m
@@ -26,12 +27,11 @@ PARTS = {
 }
 
 each_protocol = pytest.mark.parametrize("protocol", WIRES)
-fuzzed = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
 
-def decode(protocol, *reads):
+def decode(protocol, *reads, **sent):
     """Every stream of every test is held to the promises that a session relies on."""
-    decoder = WIRES[protocol].decoder()
+    decoder = WIRES[protocol].decoder(Sent(**sent))
     events = [event for read in reads for event in decoder.feed(read)] + decoder.close()
     assert events[0] == m.StepStart()
     assert [e for e in events if isinstance(e, m.StreamFinish | m.StreamError)] == events[-1:]
@@ -87,6 +87,7 @@ def written(protocol, *steps, finish="stop"):
     return b"".join([writer.start(), *body, writer.finish(finish, USAGE)])
 
 
+@functools.cache
 def full_reply(protocol):
     steps = [("think", "Hm"), ("think", "m."), ("text", "𠮷\u2028"), ("text", "é")]
     return written(protocol, *steps, ("search", "s", '{"query":"q"}', "u"), CALL)
@@ -131,16 +132,32 @@ def test_a_reply_that_was_stopped_says_so(protocol, finish):
     [
         ("call", [("read", {"path": "hello.txt"}), "tool-calls"], 31),
         ("answer", ["The file says: Hello from greenroom!", "stop"], 10),
-        ("cut", ["not run"], 16),
+        ("cut", ["not run", "length"], 16),
     ],
 )
 def test_streams_recorded_from_llama_cpp(protocol, kind, expected, output):
     stream = (RECORDED / f"{protocol}-{kind}.sse").read_bytes()
-    events = decode(protocol, stream)
-    assert gist(events)[: len(expected)] == expected
+    events = decode(protocol, stream, cap=16 if kind == "cut" else 256)
+    assert gist(events) == expected
     tokens = events[-2].tokens
     assert tokens.output == output
     assert tokens.input + tokens.cache.read == (378 if kind == "answer" else 320)
+
+
+@pytest.mark.parametrize(
+    ("bound", "finish"),
+    [({"cap": 10}, "length"), ({"window": 388}, "length"), ({"cap": 9, "window": 300}, "stop")],
+    ids=["the cap", "the window", "bounds that the server ignored"],
+)
+def test_a_reply_that_fills_a_bound_is_cut_whatever_llama_cpp_calls_it(bound, finish):
+    stream = (RECORDED / "responses-answer.sse").read_bytes()
+    assert gist(decode("responses", stream, **bound))[-1] == finish
+
+
+@each_protocol
+def test_a_call_that_was_cut_before_its_first_argument_is_not_run(protocol):
+    stream = written(protocol, ("call", "c", "f", ""), finish="length")
+    assert gist(decode(protocol, stream)) == ["not run", "length"]
 
 
 @each_protocol
@@ -207,7 +224,7 @@ def test_a_call_without_arguments_has_an_empty_object(protocol):
 @each_protocol
 def test_a_call_is_given_out_before_the_stream_ends(protocol):
     writer = PROTOCOLS[protocol].Writer({"model": "m"}, 1, False)
-    events = WIRES[protocol].decoder().feed(writer.start() + writer.call(*CALL[1:]))
+    events = WIRES[protocol].decoder(Sent()).feed(writer.start() + writer.call(*CALL[1:]))
     assert gist(events) == [("read", {"path": "a}"})]
 
 
@@ -289,30 +306,28 @@ def test_unknown_events_are_passed_over(protocol):
 
 def test_an_endless_event_is_refused(monkeypatch):
     monkeypatch.setattr(decoding, "EVENT_BYTES_MAX", 1000)
-    decoder = CHAT.decoder()
+    decoder = CHAT.decoder(Sent())
     events = [event for _ in range(200) for event in decoder.feed(b"data: 12345\n")]
     assert "larger than 1000 bytes" in events[-1].error.message
 
 
 @each_protocol
-@fuzzed
-@given(data=st.data())
-def test_where_reads_end_changes_nothing(protocol, data):
+def test_where_reads_end_changes_nothing(protocol):
     stream = full_reply(protocol)
-    cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)))))
-    reads = [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
-    assert gist(decode(protocol, *reads)) == gist(decode(protocol, stream))
+    whole = gist(decode(protocol, stream))
+    for seed in range(80):
+        cuts = sorted(Random(seed).choices(range(len(stream)), k=seed))
+        reads = [stream[a:b] for a, b in itertools.pairwise([0, *cuts, None])]
+        assert gist(decode(protocol, *reads)) == whole, seed
 
 
 @each_protocol
-@fuzzed
-@given(data=st.data())
-def test_damaged_bytes_keep_the_promises(protocol, data):
-    stream = bytearray(full_reply(protocol))
-    damage = st.tuples(st.integers(0, len(stream)), st.integers(0, 9), st.binary(max_size=4))
-    for start, size, junk in data.draw(st.lists(damage, min_size=1, max_size=3)):
-        stream[start : start + size] = junk
-    assert gist(decode(protocol, bytes(stream)))
+def test_damaged_bytes_keep_the_promises(protocol):
+    for random in map(Random, range(80)):
+        stream = bytearray(full_reply(protocol))
+        for start in random.choices(range(len(stream)), k=random.randint(1, 3)):
+            stream[start : start + random.randint(0, 9)] = random.randbytes(random.randint(0, 4))
+        assert gist(decode(protocol, bytes(stream)))
 
 
 JUNK = [None, True, -1, 0, 1, 2**70, 1.5, float("nan"), "", "\ud800", "text", [], [[]], {}, [{}]]
@@ -326,10 +341,7 @@ def places(value):
             yield from places(value[key])
 
 
-@each_protocol
-@settings(fuzzed, max_examples=200)
-@given(random=st.randoms(use_true_random=False))
-def test_events_of_the_wrong_shape_or_order_keep_the_promises(protocol, random):
+def mangled(protocol, random):
     lines = full_reply(protocol).splitlines()
     events = [json.loads(line[5:]) for line in lines if line.startswith(b"data: {")]
     for _ in range(random.randint(0, 3)):
@@ -338,4 +350,10 @@ def test_events_of_the_wrong_shape_or_order_keep_the_promises(protocol, random):
         del events[random.randrange(len(events))]
     for holder, key in random.sample(list(places(events)), random.randint(0, 3)):
         holder[key] = random.choice(JUNK)
-    assert gist(decode(protocol, *(sse(event, named=False) for event in events)))
+    return [sse(event, named=False) for event in events]
+
+
+@each_protocol
+def test_events_of_the_wrong_shape_or_order_keep_the_promises(protocol):
+    for seed in range(200):
+        assert gist(decode(protocol, *mangled(protocol, Random(seed))))

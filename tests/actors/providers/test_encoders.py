@@ -1,13 +1,14 @@
 """Whatever a history holds, its request is one that the provider accepts."""
 
+import itertools
 import json
+from random import Random
 
 import attrs
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from greenroom.actors.providers import encoder as encoding
+from greenroom.actors.providers.decoder import Sent
 from greenroom.actors.providers.encoder import Target
 from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
 from greenroom.protocol import model as m
@@ -50,34 +51,42 @@ def reply(protocol, asked, *steps):
     writer = PROTOCOLS[protocol].Writer(body(protocol, asked), len(asked.messages), True)
     written = [getattr(writer, name)(*arguments) for name, *arguments in steps]
     stream = b"".join([writer.start(), *written, writer.finish("stop", Tokens())])
-    return replayed(WIRES[protocol].decoder().feed(stream))
+    return replayed(WIRES[protocol].decoder(Sent()).feed(stream))
 
 
-texts = st.sampled_from(["", "\n\n", "Hi", "𠮷\u2028", "\ud800", "}]}"]).map(m.Text)
-images = st.sampled_from([PNG, m.Image("image/tiff", b"II"), m.Image("image/png", b"")])
-contents = st.lists(texts | images, max_size=3).map(tuple)
-names = st.sampled_from(["", "read", "a", "a.b:c/d", "a_b_c_d", "call_1", "é" * 90])
-inputs = st.sampled_from([{}, {"n": 2**70}, {"text": "\udc80"}])
-uses = st.builds(m.ToolUse, names, names, inputs, contents, st.booleans())
-said = st.lists(texts | uses | st.just(m.Reasoning("Unsigned")), max_size=4).map(tuple)
-turns = st.builds(m.UserTurn, contents) | st.builds(m.AssistantTurn, said)
-schemas = st.sampled_from([{}, READ.schema, {"anyOf": [READ.schema]}, {"type": "string"}])
-tools = st.lists(st.builds(m.ToolSpec, names, st.just("A tool."), schemas), max_size=3).map(tuple)
+TEXTS = [*map(m.Text, ["", "\n\n", "Hi", "𠮷\u2028", "\ud800", "}]}"])]
+CONTENTS = [*TEXTS, *[PNG, m.Image("image/tiff", b"II"), m.Image("image/png", b"")] * 2]
+NAMES = ["", "read", "a", "a.b:c/d", "a_b_c_d", "call_1", "é" * 90]
+INPUTS = [{}, {"n": 2**70}, {"text": "\udc80"}]
+SCHEMAS = [{}, READ.schema, {"anyOf": [READ.schema]}, {"type": "string"}]
+
+
+def some(random, choices, most):
+    return tuple(random.choices(choices, k=random.randint(0, most)))
+
+
+def any_turn(random):
+    if random.random() < 0.5:
+        return m.UserTurn(some(random, CONTENTS, 3))
+    uses = [
+        m.ToolUse(id, random.choice(NAMES), random.choice(INPUTS), some(random, CONTENTS, 3), error)
+        for id, error in zip(NAMES, itertools.cycle([False, True]))
+    ]
+    return m.AssistantTurn(some(random, [*TEXTS, *uses, *[m.Reasoning("Unsigned")] * 4], 4))
 
 
 @each_protocol
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
-@given(st.lists(turns, max_size=6), tools, st.sampled_from([(), ("", " "), ("a", "b")]))
-def test_any_history_is_accepted_and_each_request_extends_the_last(
-    protocol, history, tools, system
-):
-    memo, last = {}, None
-    for size in range(len(history) + 1):
-        choice = "none" if size == len(history) else "auto"
-        asked = m.Request(system, history[:size], tools, choice, cache_key="s", memo=memo)
-        raw = encode(protocol, asked)
-        assert last is None or extends(raw, last)
-        last = raw
+def test_any_history_is_accepted_and_each_request_extends_the_last(protocol):
+    for random in map(Random, range(60)):
+        history = [any_turn(random) for _ in range(random.randint(0, 6))]
+        tools = some(random, [m.ToolSpec(n, "A tool.", s) for n in NAMES for s in SCHEMAS], 3)
+        system, memo, last = random.choice([(), ("", " "), ("a", "b")]), {}, None
+        for size in range(len(history) + 1):
+            choice = "none" if size == len(history) else "auto"
+            asked = m.Request(system, history[:size], tools, choice, cache_key="s", memo=memo)
+            raw = encode(protocol, asked)
+            assert last is None or extends(raw, last)
+            last = raw
 
 
 STEPS = [
@@ -92,13 +101,12 @@ STEPS = [
 
 
 @each_protocol
-@settings(max_examples=80, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.lists(st.sampled_from(STEPS), max_size=5), min_size=1, max_size=3))
-def test_any_reply_can_be_sent_back_to_its_own_model_and_to_others(protocol, replies):
-    history = [user("Hi")]
-    for steps in replies:
-        history += [reply(protocol, request(*history), *steps), user("More")]
-    assert all(b"More" in encode(other, request(*history)) for other in WIRES)
+def test_any_reply_can_be_sent_back_to_its_own_model_and_to_others(protocol):
+    for random in map(Random, range(80)):
+        history = [user("Hi")]
+        for _ in range(random.randint(1, 3)):
+            history += [reply(protocol, request(*history), *some(random, STEPS, 5)), user("More")]
+        assert all(b"More" in encode(other, request(*history)) for other in WIRES)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +140,7 @@ def test_empty_and_redacted_thinking_go_back_unchanged():
 def chat_turn(*deltas):
     chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
     chunks.append({"choices": [{"finish_reason": "stop"}]})
-    decoder = CHAT.decoder()
+    decoder = CHAT.decoder(Sent())
     stream = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
     return replayed(decoder.feed(stream.encode()) + decoder.close())
 
@@ -157,9 +165,10 @@ def test_gemini_gets_its_signature_back_and_a_stand_in_for_other_models_calls():
     ]
 
 
-def test_deepseek_gets_a_reasoning_field_on_every_turn_with_calls():
-    asked = request(user("Hi"), assistant(used("a", "x")))
-    assert body("chat", asked, traits={"echo_reasoning"})["messages"][2]["reasoning_content"] == ""
+def test_deepseek_gets_a_reasoning_field_on_calls_and_on_the_answer_after_them():
+    asked = request(user("Hi"), assistant(used("a", "x")), assistant("Done"))
+    messages = body("chat", asked, traits={"echo_reasoning"})["messages"]
+    assert [messages[n]["reasoning_content"] for n in (2, 4)] == ["", ""]
 
 
 def test_results_stay_with_their_calls_when_ids_repeat():
@@ -204,8 +213,8 @@ def test_cache_markers_sit_on_the_system_prompt_and_the_last_block():
 )
 def test_cache_fields_are_kept_from_imitations(protocol, trait, field):
     asked = request(cache_key="s" * 99)
-    assert field in body(protocol, asked, id="anthropic/claude", traits={trait})
-    assert field not in body(protocol, asked, id="anthropic/claude")
+    assert field in body(protocol, asked, traits={trait})
+    assert field not in body(protocol, asked)
 
 
 @each_protocol
@@ -273,6 +282,9 @@ def test_a_providers_own_tools_join_ours():
     assert [tool["type"] for tool in sent["tools"]] == ["function", "web_search"]
 
 
+CANNOT_DISABLE = '"model":"claude-opus-5-6","thinking":{"type":"disabled"}'
+
+
 @pytest.mark.parametrize(
     ("protocol", "old", "new", "complaint"),
     [
@@ -282,6 +294,8 @@ def test_a_providers_own_tools_join_ours():
         ("messages", '"Result"', '" "', "non-whitespace"),
         ("messages", "fn_a", "fn.a", "should match"),
         ("messages", '"stream"', '"top_p":1,"stream"', "Extra inputs"),
+        ("messages", '"model":"model"', CANNOT_DISABLE, "does not support"),
+        ("responses", '"strict":false', '"strict":true', "must be required"),
         ("responses", '"model":"model"', '"model":"other"', "invalid_encrypted_content"),
         ("responses", '"id":"fc_1_1_after_rs_1_0"', '"status":"completed"', "following item"),
         ("responses", '"fn_a","output"', '"b","output"', "No tool call found"),

@@ -86,6 +86,9 @@ def test_only_what_a_request_carried_can_have_been_refused(status, message, refu
         (error(code="insufficient_quota"), "quota", False),
         (error(type="invalid_request_error"), "invalid_request", False),
         (error(code=401), "auth", False),
+        (error(code="bio_policy"), "invalid_request", False),
+        (error(code="misalignment_policy_violation"), "invalid_request", False),
+        (error(code="data_residency_mismatch"), "invalid_request", False),
         (error(code="never_seen"), "unavailable", True),
     ],
 )
@@ -123,11 +126,12 @@ def test_retries_back_off_and_end():
     assert 45 < sum(delays) < 62
 
 
-def test_a_hint_is_never_undercut_and_a_very_long_one_is_not_waited_out():
+def test_a_hint_is_never_undercut_and_one_of_no_time_or_of_hours_is_not_followed():
     def delay(retryable, wait_s):
         failure = ProviderError("rate_limit", "No", retryable, retry_after_s=wait_s)
         return retry_delay_s(failure, 1, random.Random(1))
 
     assert 60 <= delay(True, 60) <= 66
+    assert delay(True, 0) > 0.3
     assert delay(True, 3_600) is None
     assert delay(False, 1) is None

@@ -1,6 +1,7 @@
 """The encoders' requests and the fakes' events, held to the types in the makers' own SDKs."""
 
 import collections.abc
+import functools
 import json
 import types
 import typing
@@ -8,12 +9,14 @@ import typing
 import pydantic
 import pytest
 import typing_extensions
-from anthropic.types import RawMessageStreamEvent, message_create_params
+from anthropic.types import Model, RawMessageStreamEvent, message_create_params
+from openai.types import ChatModel
 from openai.types.chat import ChatCompletionChunk, completion_create_params
 from openai.types.responses import ResponseStreamEvent, response_create_params
 
+from greenroom.actors.providers.decoder import Sent
 from greenroom.actors.providers.encoder import Target
-from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
+from greenroom.actors.providers.presets import CHAT, MESSAGES, PRESETS, RESPONSES
 from greenroom.protocol.model import Image
 from greenroom.protocol.values import Tokens
 from support.fake_models import assistant, replayed, request, used, user
@@ -31,6 +34,14 @@ EVENTS = {
 }
 
 
+CLAUDES = typing.get_args(typing.get_args(Model)[0])
+
+
+@functools.cache
+def hints_of(shape):
+    return typing.get_type_hints(shape, include_extras=True)
+
+
 def fits(value, shape):
     """Unlike pydantic, this goes into iterables and refuses unknown keys."""
     origin, arguments = typing.get_origin(shape), typing.get_args(shape)
@@ -41,7 +52,7 @@ def fits(value, shape):
     if origin is typing.Literal:
         return value in arguments
     if typing_extensions.is_typeddict(shape):
-        hints = typing.get_type_hints(shape, include_extras=True)
+        hints = hints_of(shape)
         required = {key for key in hints if typing.get_origin(hints[key]) is typing.Required}
         has_keys = isinstance(value, dict) and required <= value.keys() <= hints.keys()
         return has_keys and all(fits(value[key], hints[key]) for key in value)
@@ -72,7 +83,7 @@ def test_a_request_with_everything_in_it_fits_the_sdk(protocol):
     picture = Image("image/png", b"\x89PNG")
     asked = request(
         user("Look", picture),
-        replayed(wire.decoder().feed(stream_of(protocol))),
+        replayed(wire.decoder(Sent()).feed(stream_of(protocol))),
         assistant("Next", used("a", "Text", picture), used("b", "No", is_error=True)),
         tool_choice="none",
         response_format={"type": "object", "properties": {}, "additionalProperties": False},
@@ -85,6 +96,19 @@ def test_a_request_with_everything_in_it_fits_the_sdk(protocol):
         assert fits(sent, shape), variant.id
     sent[wire.encoder.history_key][1]["novelty"] = 1
     assert not fits(sent, shape)
+
+
+def test_the_default_models_are_ones_that_the_sdks_know():
+    assert PRESETS["anthropic"].default_model in CLAUDES
+    assert PRESETS["openai"].default_model in typing.get_args(ChatModel)
+
+
+def test_every_claude_is_asked_to_think_in_the_way_that_it_takes():
+    for id in CLAUDES:
+        for variant in MESSAGES.efforts(id):
+            target, asked = Target(id, 32_000, variant.body), request()
+            sent = MESSAGES.encoder.catch_up(target, asked).body(asked)
+            PROTOCOLS["messages"].check(json.loads(sent), MESSAGES.headers)
 
 
 @pytest.mark.parametrize("protocol", SDKS)

@@ -10,6 +10,7 @@ import pytest
 import trio
 import trustme
 
+from greenroom.actors.providers import transport
 from greenroom.actors.providers.catalogue import open_catalogue
 from greenroom.actors.providers.generate import generate
 from greenroom.protocol.codec import parse
@@ -116,6 +117,39 @@ async def test_keep_alives_do_not_put_off_the_idle_limit(protocol):
         error = await failure_of(model)
     assert error.retryable
     assert "idle_timeout_ms" in error.message
+
+
+@each_protocol
+@pytest.mark.parametrize(("pings", "outcome"), [(5, "Done"), (15, "unavailable")])
+async def test_keep_alives_excuse_long_hidden_thinking_but_not_for_ever(
+    protocol, pings, outcome, mock_clock, monkeypatch
+):
+    gates = [trio.Event() for _ in range(pings)]
+    script = [Think("H"), *(x for gate in gates for x in (gate, b": ping\n\n")), "Done"]
+    next_read = transport._next_read
+
+    async def after_200_s(reads, deadline):
+        if heard and gates:
+            mock_clock.jump(200)
+            gates.pop(0).set()
+        return await next_read(reads, deadline)
+
+    async def sink(events):
+        heard.extend(event.text for event in events if hasattr(event, "text"))
+
+    heard = []
+    monkeypatch.setattr(transport, "_next_read", after_200_s)
+    async with open_model(protocol, script) as (model, _):
+        try:
+            await model.stream(request(), sink)
+        except ProviderError as error:
+            heard.append(error.type)
+    assert heard[-1] == outcome
+
+
+async def test_a_reply_that_reaches_the_cap_that_was_sent_is_cut():
+    async with open_model("responses", ["Half", Stop(tokens=Tokens(5, 20))]) as (model, _):
+        assert (await generate(model, request(max_output_tokens=20))).finish == "length"
 
 
 async def test_real_events_put_off_the_idle_limit(mock_clock):
