@@ -1,17 +1,18 @@
 """Keeping an exchange connected to whichever daemon holds the home folder."""
 
 import warnings
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import cast
 from urllib.parse import urlsplit
 
+import attrs
 import trio
 from trio_websocket import ConnectionClosed, HandshakeError, WebSocketConnection, wrap_client_stream
 
 from ...protocol.errors import InvalidRequestError
 from ...protocol.home import Home, ServerInfo
 from ...protocol.version import VERSION
-from ..kit.supervisor import first_leaf
 from .errors import DaemonUnreachableError, VersionWarning
 from .exchange import Exchange
 from .launch import find_daemon, has_crashed, start_daemon
@@ -81,8 +82,7 @@ async def _talk(exchange: Exchange, info: ServerInfo, task_status: trio.TaskStat
                 )
             await exchange.run(socket, task_status)
     except* ConnectionClosed as errors:
-        closed = first_leaf(errors)
-        if isinstance(closed, ConnectionClosed) and getattr(closed.reason, "code", 0) == _TOO_BIG:
+        if errors.subgroup(_is_too_big):
             exchange.fail_largest(
                 InvalidRequestError(
                     "The request is past the daemon's limit for one message (limits.frame_bytes)."
@@ -93,15 +93,37 @@ async def _talk(exchange: Exchange, info: ServerInfo, task_status: trio.TaskStat
     return opened
 
 
+def _is_too_big(error: Exception) -> bool:
+    return isinstance(error, ConnectionClosed) and getattr(error.reason, "code", 0) == _TOO_BIG
+
+
+@attrs.frozen
+class _ReaderHost:
+    """Stands in for the nursery of trio-websocket's reader, to call off the handshake at its end.
+
+    When the peer hangs up in mid-handshake, that reader returns, and nothing tells the caller.
+    """
+
+    _nursery: trio.Nursery
+    _handshake: trio.CancelScope
+
+    def start_soon(self, read: Callable[[], Awaitable[None]]) -> None:
+        async def read_to_the_end() -> None:
+            await read()
+            self._handshake.cancel()
+
+        self._nursery.start_soon(read_to_the_end, name="reader")
+
+
 @asynccontextmanager
 async def _dial(info: ServerInfo) -> AsyncGenerator[WebSocketConnection]:
     url = urlsplit(info.url)
     with trio.fail_after(HANDSHAKE_TIMEOUT_S):
         stream = await trio.open_tcp_stream(url.hostname or "", url.port or 80)
     async with stream, trio.open_nursery() as nursery:
-        with trio.fail_after(HANDSHAKE_TIMEOUT_S):
+        with trio.fail_after(HANDSHAKE_TIMEOUT_S) as handshake:
             socket = await wrap_client_stream(
-                nursery,
+                cast(trio.Nursery, _ReaderHost(nursery, handshake)),
                 stream,
                 url.netloc,
                 url.path or "/",

@@ -1,5 +1,8 @@
 """What a client does when its connection is cut, or its daemon goes away."""
 
+import math
+from functools import partial
+
 import attrs
 import pytest
 import trio
@@ -9,7 +12,7 @@ from greenroom import ScriptedModel, Use
 from greenroom import events as e
 from greenroom import operations as ops
 from greenroom import params as p
-from greenroom.actors.client import exchange
+from greenroom.actors.client import dialer, exchange
 from greenroom.actors.daemon import open_daemon
 from greenroom.protocol import codec
 from support.relay import open_relay
@@ -176,3 +179,19 @@ async def test_with_no_daemon_and_no_start_the_error_says_what_to_do(home):
     with pytest.raises(greenroom.DaemonUnreachableError, match="greenroom serve"):
         async with greenroom.connect(home, start=False):
             pass
+
+
+async def test_a_daemon_that_dies_in_mid_handshake_is_not_waited_for(home, daemon, monkeypatch):
+    monkeypatch.setattr(dialer, "HANDSHAKE_TIMEOUT_S", math.inf)
+
+    async def hang_up(stream):
+        await stream.receive_some()
+        home.server_file.write_bytes(codec.dumps(daemon.info))
+
+    async with trio.open_nursery() as nursery:
+        (listener,) = await nursery.start(partial(trio.serve_tcp, hang_up, 0, host="127.0.0.1"))
+        url = f"ws://127.0.0.1:{listener.socket.getsockname()[1]}"
+        home.server_file.write_bytes(codec.dumps(attrs.evolve(daemon.info, url=url)))
+        async with greenroom.connect(home, start=False) as client:
+            assert client.connected
+        nursery.cancel_scope.cancel()
