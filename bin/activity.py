@@ -16,6 +16,7 @@ from .output import DIM, Colour, say
 # The argument that says most about a call, in order of preference.
 _TELLING_ARGUMENTS = ("command", "pattern", "path", "url", "query", "description", "name")
 _LINE_WIDTH = 160
+RESTART_MARK = "[The reply was cut off here, and starts again.]"
 _CUT_SHORT = {
     "length": "The answer was cut off at the model's output limit.",
     "content-filter": "The answer was cut off by the provider's content filter.",
@@ -36,6 +37,7 @@ def aside(body: e.Body) -> str | None:
         case e.Retried(attempt, error, delay_ms, step):
             dropped = " What the model had written is dropped." if step else ""
             cause = headline(error.message, _LINE_WIDTH)
+            cause += "" if cause.endswith(tuple(".?!…")) else "."
             return f"Retry {attempt} in {delay_ms / 1000:.1f} s: {cause}{dropped}"
         case e.StepEnded(finish=finish):
             return _CUT_SHORT.get(finish)
@@ -48,7 +50,7 @@ def aside(body: e.Body) -> str | None:
         case e.ActorCrashed(error=error, parked=False):
             return f"The session is being restarted after a fault: {error.message}"
         case e.RunEnded("crashed"):
-            return "The run was cut off by a crash."
+            return "The run was cut off by a crash. It goes on from what was recorded, if it can."
         case _:
             return None
 
@@ -67,6 +69,7 @@ class Narrator:
         self._calls: dict[str, str] = {}
         self._unseen = Unseen()
         self._mid_line = False
+        self._step_has_text = False
         self._held: list[Event] | None = None
 
     def show(self, event: Event) -> None:
@@ -115,9 +118,13 @@ class Narrator:
     def _show_text(self, body: e.Body) -> None:
         if isinstance(body, e.Retried | e.StepEnded | e.StepFailed | e.ToolCalled):
             self.end_line()
+        if isinstance(body, e.Retried) and self._step_has_text:
+            say(RESTART_MARK, DIM)  # What is printed cannot be taken back, and stderr may be lost.
+        if isinstance(body, e.Retried | e.StepEnded | e.StepFailed):
+            self._step_has_text = False
         text = self._unseen.take(body)
         if text and self._answer and isinstance(body, e.TextDelta | e.TextEnded):
-            self._mid_line = not text.endswith("\n")
+            self._mid_line, self._step_has_text = not text.endswith("\n"), True
             say(text, end="")
 
     def _show_activity(self, body: e.Body) -> None:

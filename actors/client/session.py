@@ -110,9 +110,9 @@ class Session:
     ) -> Any:
         """Queue a prompt and return the final answer to it, or raise RunError.
 
-        With a `schema`, an attrs class or a JSON Schema, the answer comes back decoded. Every ask
-        gets an answer: by default the model is told that nobody is there. Cancelling this leaves
-        the run going.
+        With a `schema`, an attrs class or a JSON Schema, the answer comes back decoded. Each of this
+        prompt's asks gets an answer: by default the model is told that nobody is there. Those of
+        work ahead of it are left to other clients. Cancelling this leaves the run going.
         """
         wanted = schema if schema is None or isinstance(schema, dict) else schema_of(schema)
         async with watch(self.id, Responder(self.client, permissions, questions)) as watched:

@@ -98,12 +98,14 @@ class Watch:
     was_busy: bool
     _events: EventStream
     _responder: Responder
+    _earlier: Responder | None
 
     async def see_through(self, receipt: Admitted, on_event: OnEvent | None = None) -> str:
         """Return the prompt's final answer, or raise RunError. Cancelling leaves the run going."""
         with ungrouped():
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._responder.run)
+                for responder in filter(None, (self._responder, self._earlier)):
+                    nursery.start_soon(responder.run)
                 answer = await self._follow(receipt, on_event)
                 nursery.cancel_scope.cancel()
         return answer
@@ -112,7 +114,8 @@ class Watch:
         turn, is_admitted = Turn(receipt.id), False
         async for event in self._events:
             body = event.body
-            self._responder.observe(body)
+            if responder := self._responder if turn.began else self._earlier:
+                responder.observe(body)
             is_admitted = is_admitted or event.seq == receipt.admitted_seq
             if not is_admitted:
                 continue
@@ -137,16 +140,22 @@ class Watch:
 
 
 @asynccontextmanager
-async def watch(session_id: str, responder: Responder) -> AsyncGenerator[Watch]:
-    """The responder also takes on the asks that are open already, and would block the prompt."""
+async def watch(
+    session_id: str, responder: Responder, earlier: Responder | None = None
+) -> AsyncGenerator[Watch]:
+    """`responder` gets the prompt's own asks, and `earlier` those of the work ahead of it.
+
+    They are two because a yes that was given in advance for one prompt is no yes for another.
+    """
     client = responder.client
     snapshot = cast(ops.Operation[InSession, Data[_Standing]], ops.SNAPSHOT)
     slimmed = attrs.evolve(snapshot, result=Data[_Standing])
     standing = (await client.call(slimmed, InSession(session_id))).data
     for ask in (*standing.permissions, *standing.questions):
-        responder.observe(ask)
+        if earlier:
+            earlier.observe(ask)
     async with client.follow(session_id, standing.seq, live=True) as events:
-        yield Watch(standing.running, events, responder)
+        yield Watch(standing.running, events, responder, earlier)
 
 
 async def _has_successor(client: "Client", ended: Event) -> bool:

@@ -43,11 +43,12 @@ class EditorTurn:
             await cancelled.wait()
             await call_off(self._client, receipt)
 
-        responder = Responder(self._client, self._ask_permission, _turn_down)
+        # The user sees each request, and so can also settle one that holds the prompt up.
+        own, earlier = (Responder(self._client, self._ask_permission, _turn_down) for _ in range(2))
         try:
             with ungrouped():
                 async with (
-                    watch(self._session_id, responder) as watched,
+                    watch(self._session_id, own, earlier) as watched,
                     trio.open_nursery() as nursery,
                 ):
                     receipt = await send()

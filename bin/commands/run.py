@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 import click
@@ -19,8 +19,8 @@ from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.codec import JsonObject
 from ...protocol.errors import InvalidRequestError, SessionNotFoundError
-from ...protocol.events import PermissionAsked
-from ...protocol.values import Admitted, ModelRef
+from ...protocol.events import Ask, PermissionAsked
+from ...protocol.values import Admitted, ModelRef, SessionInfo
 from ..activity import Narrator
 from ..interview import Interviewer, gist, has_terminal
 from ..output import print_json, say, short_id
@@ -34,6 +34,13 @@ from .common import (
     read_prompt,
     takes_stdin,
 )
+
+# Enough for someone at another client to answer, and short enough for a script to sit through.
+EARLIER_ASK_PATIENCE_S = 30
+
+
+class _HeldUpError(click.ClickException):
+    """Work ahead of the prompt needs an answer, and nobody has given one."""
 
 
 @attrs.frozen
@@ -81,7 +88,7 @@ def _read_schema(_: click.Context, __: click.Parameter, given: str | None) -> Js
     callback=_read_schema,
     help="Hold the answer to a JSON Schema, and print it alone.",
 )
-@click.option("-y", "--yes", is_flag=True, help="Allow whatever this run asks for. Denies hold.")
+@click.option("-y", "--yes", is_flag=True, help="Allow what this prompt asks for. Denies hold.")
 @click.option("-d", "--detach", is_flag=True, help="Print the session's id and leave it running.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only the final answer, once it is whole.")
 @click.option("--json", "as_json", is_flag=True, help="Print the run's events, one a line.")
@@ -116,7 +123,8 @@ async def _run(client: Client, text: str, options: Options) -> None:
     whole_only = options.quiet or options.schema is not None
     narrator = Narrator(answer=not whole_only, activity=not options.quiet)
     on_event = print_json if options.as_json else narrator.show
-    async with watch(session.id, _responder(client, narrator, options)) as watched:
+    own = _own_responder(session, narrator, options)
+    async with watch(session.id, own, _earlier_responder(session, narrator, options)) as watched:
         receipt = await _send(session, text, options)
         if watched.was_busy and not options.quiet:
             narrator.note("Queued behind the session's current work.")
@@ -161,11 +169,23 @@ async def _open_session(client: Client, options: Options) -> Session:
     if not options.continues:
         return await client.create(here().directory, model=options.model, agent=options.agent)
     info = await find_session(client, options.session)
-    if options.model and options.model != info.model:
-        await client.call(ops.SWITCH_MODEL, p.SwitchModel(info.id, options.model))
-    if options.agent and options.agent != info.agent:
-        await client.call(ops.SWITCH_AGENT, p.SwitchAgent(info.id, options.agent))
+    await _switch(client, info, options)
     return client.session(info.id)
+
+
+async def _switch(client: Client, info: SessionInfo, options: Options) -> None:
+    model = options.model if options.model != info.model else None
+    agent = options.agent if options.agent != info.agent else None
+    if (model or agent) and info.id in (await client.call(ops.ACTIVE, p.Nothing())).data:
+        # A switch takes hold at once, and could lift the limits of the work under way.
+        raise click.ClickException(
+            f"The session is busy, and {'--agent' if agent else '--model'} would change the work "
+            f"under way too. Nothing was sent. `greenroom wait {short_id(info.id)}` waits for it."
+        )
+    if model:
+        await client.call(ops.SWITCH_MODEL, p.SwitchModel(info.id, model))
+    if agent:
+        await client.call(ops.SWITCH_AGENT, p.SwitchAgent(info.id, agent))
 
 
 async def _check_agent(client: Client, options: Options) -> None:
@@ -178,18 +198,42 @@ async def _check_agent(client: Client, options: Options) -> None:
         raise click.ClickException(f"There is no agent {options.agent!r}. There are: {known}.")
 
 
-def _responder(client: Client, narrator: Narrator, options: Options) -> Responder:
+def _own_responder(session: Session, narrator: Narrator, options: Options) -> Responder:
+    async def allow(ask: PermissionAsked) -> Decision:
+        if ask.session_id != session.id and not options.quiet:  # Its call has had no line.
+            narrator.note(f"  allowed for a subagent: {gist(ask)}")
+        return "once"
+
     async def refuse(ask: PermissionAsked) -> Decision:
         narrator.note(
             f"Refused, with no terminal to ask on (--yes allows it): {gist(ask)}", "yellow"
         )
         return UNATTENDED
 
-    yes = options.yes
+    client, yes = session.client, options.yes
     if not options.attended:
-        return Responder(client, "allow" if yes else refuse, None)
+        return Responder(client, allow if yes else refuse, None)
     interviewer = Interviewer(narrator)
-    return Responder(client, "allow" if yes else interviewer.permission, interviewer.questions)
+    return Responder(client, allow if yes else interviewer.permission, interviewer.questions)
+
+
+def _earlier_responder(session: Session, narrator: Narrator, options: Options) -> Responder:
+    """Only a person answers for work that this command did not send, whatever --yes says."""
+
+    async def stand_by(ask: Ask) -> NoReturn:
+        subject = gist(ask) if isinstance(ask, PermissionAsked) else "a question"
+        hint = f"`greenroom attach {short_id(session.id)}`"
+        narrator.note(f"Earlier work needs an answer, in {hint}: {subject}", "yellow")
+        await trio.sleep(EARLIER_ASK_PATIENCE_S)  # An answer from elsewhere cancels this.
+        raise _HeldUpError(
+            f"Nobody answered the earlier work in {EARLIER_ASK_PATIENCE_S} s, so your prompt was "
+            f"withdrawn. Answer in {hint}, or interrupt the session, and send it again."
+        )
+
+    if not options.attended:
+        return Responder(session.client, stand_by, stand_by)
+    interviewer = Interviewer(narrator)
+    return Responder(session.client, interviewer.permission, interviewer.questions)
 
 
 async def _until_ctrl_c(
@@ -201,7 +245,7 @@ async def _until_ctrl_c(
     async def follow() -> None:
         try:
             send.send_nowait(await watched.see_through(receipt, on_event))
-        except (RunError, BrokenPipeError) as error:
+        except (RunError, BrokenPipeError, _HeldUpError) as error:
             send.send_nowait(error)
 
     with ungrouped():
@@ -213,7 +257,7 @@ async def _until_ctrl_c(
                 await call_off(client, receipt)
                 await ending.receive()
                 raise
-    if isinstance(result, BrokenPipeError):
+    if isinstance(result, BrokenPipeError | _HeldUpError):
         await call_off(client, receipt)
     if isinstance(result, Exception):
         raise result

@@ -112,11 +112,25 @@ async def test_callbacks_answer_a_subagents_asks(handle, model):
     assert "not today" in (await results(handle.client.session(asked[0].session_id)))[0]
 
 
-async def test_an_ask_behind_a_blocked_run_settles_what_blocks_it(handle, model):
-    model.script = [TOUCH, "first", "second"]
+async def test_an_ask_answers_nothing_for_the_work_ahead_of_it(handle, model):
+    model.script = [TOUCH, "first", Use("bash", {"command": "touch mine"}), "second"]
     await handle.steer("earlier")
     await until(handle, e.PermissionAsked)
-    assert await handle.ask("later") == "second"
+    decided = []
+
+    async def allow(ask):
+        decided.append(ask.metadata["command"])
+        return "once"
+
+    async def answer_elsewhere(event):
+        if isinstance(event.body, e.PromptAdmitted):
+            snapshot = await handle.client.call(ops.SNAPSHOT, p.InSession(handle.id))
+            ask = snapshot.data.permissions[0]
+            reply = p.ReplyPermission(handle.id, ask.id, "reject", "no")
+            await handle.client.call(ops.PERMISSION_REPLY, reply)
+
+    assert await handle.ask("later", permissions=allow, on_event=answer_elsewhere) == "second"
+    assert decided == ["touch mine"]
 
 
 async def test_a_rejection_raises_a_run_error(handle, model):

@@ -8,6 +8,8 @@ import trio
 from greenroom import Stop, Use
 from greenroom import events as e
 from greenroom import operations as ops
+from greenroom.bin.activity import RESTART_MARK
+from greenroom.bin.commands import run
 from greenroom.protocol.errors import SetupError
 from greenroom.protocol.model import ProviderError
 
@@ -112,10 +114,56 @@ async def test_behind_other_work_only_its_own_answer_is_printed(cli, session, mo
         assert (await cli("run", "-c", "second")).out == "mine\n"
 
 
-async def test_a_retry_is_told_and_starts_a_new_line(cli, model):
-    model.script = [["half", ProviderError("unavailable", "Cut.", True, retry_after_s=0)], "whole"]
+@pytest.mark.parametrize("flags", [["-c"], ["-c", "-y"]], ids=" ".join)
+async def test_a_request_of_earlier_work_is_left_open(cli, session, model, monkeypatch, flags):
+    monkeypatch.setattr(run, "EARLIER_ASK_PATIENCE_S", 0)
+    model.script = [TOUCH]
+    await session.send("first")
+    ask = await session.until(e.PermissionAsked)
+    status, _, err = await cli("run", *flags, "second")
+    assert status == 1
+    assert "bash touch made" in err
+    assert "your prompt was withdrawn" in err
+    snapshot = await session.call(ops.SNAPSHOT)
+    assert (snapshot.permissions, snapshot.inbox) == ((ask,), ())
+
+
+async def test_the_prompt_runs_once_someone_has_answered_the_earlier_work(
+    cli, session, model, project
+):
+    model.script = [TOUCH, "theirs", Use("bash", {"command": "touch mine"}), "mine"]
+    await session.send("first")
+    ask = await session.until(e.PermissionAsked)
+
+    async def answer():
+        await session.until(e.PromptAdmitted)
+        await session.call(ops.PERMISSION_REPLY, ask.id, "reject", "no")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(answer)
+        assert (await cli("run", "-c", "-y", "second")).out == "mine\n"
+    assert [path.name for path in project.iterdir()] == ["mine"]
+
+
+async def test_a_busy_session_keeps_its_agent(cli, session, model):
+    model.script = [[trio.Event()]]
+    await session.call(ops.SWITCH_AGENT, "plan")
+    await session.send("first")
+    await session.until(e.Prompted)
+    assert "Nothing was sent" in (await cli("run", "-c", "-d", "-a", "build", "x")).err
+    assert (await session.call(ops.GET)).agent == "plan"
+
+
+async def test_what_yes_allows_a_subagent_is_told(cli, model):
+    model.script = [Use("task", {"agent": "general", "description": "d", "prompt": "p"}), TOUCH]
+    assert "subagent: bash touch made" in (await cli("run", "-y", "go")).err
+
+
+async def test_a_retry_is_told_and_marked_where_it_drops_text(cli, model):
+    cut = ProviderError("unavailable", "Cut", True, retry_after_s=0)
+    model.script = [["half", cut], cut, "whole"]
     _, out, err = await cli("run", "go")
-    assert out == "half\nwhole\n"
+    assert out == f"half\n{RESTART_MARK}\nwhole\n"
     assert "Cut. What the model had written is dropped." in err
 
 

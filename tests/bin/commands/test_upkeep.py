@@ -56,7 +56,9 @@ async def test_a_home_that_cannot_be_made_is_named(cli, project, monkeypatch):
 
 async def test_the_tree_shows_a_session_and_no_token(cli, daemon, session):
     await session.run()
-    assert f"─ session {session.id}" in (await cli("status", "--tree")).out
+    tree = (await cli("status", "--tree")).out
+    assert all(f"─ {name}" in tree for name in (f"session {session.id}", "reader", "listener"))
+    assert "─ trio" not in tree
     assert daemon.info.token not in (await cli("status", "--tree", "--json")).out
 
 
