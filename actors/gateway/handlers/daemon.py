@@ -47,7 +47,16 @@ def _children(
 ) -> tuple[TaskNode, ...]:
     """Describe the tasks that trio itself has beneath this one."""
     return tuple(
-        TaskNode(child.name, _children(child, actors), *actors.get(child.name, ()))
+        TaskNode(_label(child), _children(child, actors), *actors.get(child.name, ()))
         for nursery in task.child_nurseries
         for child in sorted(nursery.child_tasks, key=lambda child: child.name)
     )
+
+
+def _label(task: trio.lowlevel.Task) -> str:
+    """Put into words the name of a task that has only its function's path, as a library's has."""
+    function: str = getattr(task.coro, "__qualname__", "")
+    if not task.name.endswith(f".{function}"):
+        return task.name
+    words = function.rpartition(".")[2].replace("_", " ").strip()
+    return {"reader task": "reader", "serve one listener": "listener"}.get(words, words)
