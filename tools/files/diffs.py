@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...protocol.text import well_formed
 from ...protocol.values import FileDiff
-from .alignment import Difference, differences
+from .alignment import Stretch, differences
 from .encoding import encoding_of, is_binary, legible, split_lines
 
 CONTEXT_LINES = 3
@@ -39,8 +39,8 @@ def _lines(content: bytes) -> list[str]:
     return split_lines(encoding_of(content).decode(content)[0])
 
 
-def _hunks(found: Sequence[Difference]) -> list[list[Difference]]:
-    hunks: list[list[Difference]] = []
+def _hunks(found: Sequence[Stretch]) -> list[list[Stretch]]:
+    hunks: list[list[Stretch]] = []
     for difference in found:
         if not hunks or difference[0] - hunks[-1][-1][1] > 2 * CONTEXT_LINES:
             hunks.append([])
@@ -48,7 +48,7 @@ def _hunks(found: Sequence[Difference]) -> list[list[Difference]]:
     return hunks
 
 
-def _render(hunk: Sequence[Difference], old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
+def _render(hunk: Sequence[Stretch], old: Sequence[str], new: Sequence[str]) -> Iterator[str]:
     lead = min(CONTEXT_LINES, hunk[0][0])
     trail = min(CONTEXT_LINES, len(old) - hunk[-1][1])
     at, end = hunk[0][0] - lead, hunk[-1][1] + trail

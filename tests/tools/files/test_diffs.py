@@ -1,23 +1,23 @@
 """Diffs, and the alignment of lines beneath them."""
 
+import random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from greenroom.tools.files.alignment import differences
 from greenroom.tools.files.diffs import file_diff
+from support.files import some
 
-LINES = st.lists(st.sampled_from("abcdefgh"), max_size=20)
 
-
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(LINES, LINES)
-def test_the_differences_turn_one_text_into_the_other(old, new):
-    result = list(old)
-    for a, b, c, d in reversed(list(differences(old, new))):
-        assert old[a:b] != new[c:d]
-        result[a:b] = new[c:d]
-    assert result == new
+def test_the_differences_turn_one_text_into_the_other():
+    rng = random.Random(0)
+    for _ in range(500):
+        old, new = some(rng, "abcdefgh", 20), some(rng, "abcdefgh", 20)
+        result = list(old)
+        for a, b, c, d in reversed(list(differences(old, new))):
+            assert old[a:b] != new[c:d], (old, new)
+            result[a:b] = new[c:d]
+        assert result == new, old
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,7 @@ def test_the_differences_turn_one_text_into_the_other(old, new):
 )
 def test_a_diff_is_in_the_unified_form(before, after, expected):
     assert file_diff("f", before, after).patch == expected
+
+
+def test_a_name_with_a_tab_is_quoted_as_git_reads_it():
+    assert file_diff('a\t"b"', None, b"x\n").patch.split("\n")[1] == r'+++ "b/a\t\"b\""'
