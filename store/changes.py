@@ -1,7 +1,7 @@
 """Reading what a session, with its subagents, has changed on disk."""
 
 import bisect
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -11,13 +11,6 @@ from . import queries
 from .sqlite import Connection
 
 B = TypeVar("B", bound=e.Body)
-
-
-class _Recorded(NamedTuple):
-    """`position` orders events across sessions."""
-
-    position: int
-    body: e.FilesChanged
 
 
 def recorded(
@@ -34,7 +27,7 @@ def recorded(
         if (seq := db.execute(select, (after, session_id)).get) is None:
             raise queries.message_not_found(session_id, after)
         first_seq = seq if inclusive else seq + 1
-    return [found.body for found in sorted(_of_family(db, session_id, first_seq))]
+    return [body for _, body in sorted(_of_family(db, session_id, first_seq))]
 
 
 def content(db: Connection, hash: str) -> bytes | None:
@@ -42,25 +35,24 @@ def content(db: Connection, hash: str) -> bytes | None:
     return db.execute("SELECT content FROM blob WHERE hash = ?", (hash,)).get
 
 
-def _of_family(db: Connection, session_id: str, first_seq: int) -> list[_Recorded]:
-    found = [
-        _Recorded(position, body) for position, body in _bodies(db, session_id, e.FilesChanged)
-    ]
+def _of_family(db: Connection, session_id: str, first_seq: int) -> list[tuple[int, e.FilesChanged]]:
+    found = _bodies(db, session_id, e.FilesChanged)
     for child_id, calls in _delegations(db, session_id).items():
         for position, body in _of_family(db, child_id, 0):
             # A child can be given more work later: its change is that of the latest call before.
             if index := bisect.bisect(calls, position, key=lambda call: call[0]):
                 body = attrs.evolve(body, message_id=calls[index - 1][1])
-                found.append(_Recorded(position, body))
+                found.append((position, body))
     select = "SELECT id FROM session_message WHERE session_id = ? AND seq >= ?"
     rows: Any = db.execute(select, (session_id, first_seq))
     counted = {id for (id,) in rows}
-    return [item for item in found if item.body.message_id in counted]
+    return [(position, body) for position, body in found if body.message_id in counted]
 
 
 def _delegations(db: Connection, session_id: str) -> dict[str, list[tuple[int, str]]]:
     """Return the position and message of each call to each child."""
     calls: dict[str, list[tuple[int, str]]] = {}
+    # No index finds these events, so a session with no children is spared the search.
     if db.execute("SELECT 1 FROM session WHERE parent_id = ? LIMIT 1", (session_id,)).get:
         for position, body in _bodies(db, session_id, e.SubagentStarted):
             calls.setdefault(body.child_id, []).append((position, body.assistant_message_id))
@@ -68,6 +60,7 @@ def _delegations(db: Connection, session_id: str) -> dict[str, list[tuple[int, s
 
 
 def _bodies(db: Connection, session_id: str, kind: type[B]) -> list[tuple[int, B]]:
+    """Each comes with a position, which orders events across sessions."""
     # The type is spelled out so that SQLite can use a partial index.
     select = f"SELECT rowid, json FROM event WHERE session_id = ? AND type = '{kind.type}'"
     rows: Any = db.execute(f"{select} ORDER BY seq", (session_id,))

@@ -19,7 +19,7 @@ from ..protocol.home import Home
 from ..protocol.results import FileBytes
 from ..protocol.text import well_formed
 from .place import Place
-from .search import ripgrep
+from .search.ripgrep import LISTING, run_ripgrep
 
 EntryType = Literal["file", "directory"]
 
@@ -66,12 +66,12 @@ async def find_files(
     prefix_length = len(os.path.join(place.directory, ""))
     with trio.move_on_after(_FIND_TIMEOUT_S) as walk:
 
-        def take(paths: list[str]) -> None:
+        async def take(paths: list[str]) -> None:
             files.extend([path[prefix_length:] for path in paths])
             if len(files) >= _FIND_FILES_MAX:
                 walk.cancel()
 
-        await ripgrep.list_files(place.directory, take, ["--no-require-git"])
+        await run_ripgrep([*LISTING, "--no-require-git"], str(place.directory), take)
 
     def choose() -> tuple[Entry, ...]:
         paths = [] if type == "directory" else files
@@ -127,7 +127,7 @@ def file_bytes(path: Path, home: Home, limit_bytes: int) -> bytes:
 def folder_names(folder: Path) -> list[str]:
     """Return a folder's names, directories first and with a slash at the end. Blocks."""
     with os.scandir(folder) as entries:
-        names = [entry.name + "/" * _is_folder(entry) for entry in entries]
+        names = [entry.name + "/" * os.path.isdir(entry) for entry in entries]
     return sorted(names, key=lambda name: (not name.endswith("/"), name.lower(), name))
 
 
@@ -153,9 +153,8 @@ def _confined(place: Place, path: str) -> Path:
         raise ForbiddenError(
             f"{_shown(path)} leads outside {_shown(place.directory)}. Name a path inside it."
         )
-    os.stat(
-        place.directory / path
-    )  # Raises at a loop of links, past which `realpath` follows none.
+    # This raises at a loop of links, past which `realpath` follows none.
+    os.stat(place.directory / path)
     return real
 
 
@@ -167,13 +166,6 @@ def _is_private(status: os.stat_result, home: Home) -> bool:
             if os.path.samestat(status, os.stat(private)):
                 return True
     return False
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link that loops, or leads where we may not look.
-        return False
 
 
 def _folders_of(files: Iterable[str]) -> set[str]:

@@ -52,6 +52,8 @@ class SavedOutput:
                 file.write(kept)
         except OSError as error:
             self.stopped = error.strerror
+            with contextlib.suppress(OSError):  # Give back what may be the disk's last room.
+                os.truncate(self.path, self.size)
             return
         self.size += len(kept)
         if len(kept) < len(content):

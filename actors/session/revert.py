@@ -19,7 +19,7 @@ from ...store import changes, queries
 from ...store.sqlite import Connection
 from ...tools.snapshots.diffs import describe, net_changes
 from ...tools.snapshots.plan import Contents, histories
-from ...tools.snapshots.restore import Draft, carry_out
+from ...tools.snapshots.restore import Rehearsal, carry_out
 from .journal import Journal
 
 if TYPE_CHECKING:
@@ -65,7 +65,9 @@ async def clear(journal: Journal, kernel: "Kernel") -> None:
     info = journal.state.info
     if info.revert:
         async with kernel.file_locks.holding(write.path for write in info.revert.writes):
-            clearing = await kernel.store.read(lambda db: _plan_clear(Draft(_contents(db)), info))
+            clearing = await kernel.store.read(
+                lambda db: _plan_clear(Rehearsal(_contents(db)), info)
+            )
             await _clear(journal, kernel, clearing)
 
 
@@ -98,10 +100,10 @@ def _plan_stage(
     db: Connection, info: SessionInfo, params: StageRevert, recorded: Sequence[e.FilesChanged]
 ) -> tuple[_Writes, _Writes, RevertState]:
     """Return the writes that clear an earlier stage, those that follow them, and the new state."""
-    draft = Draft(_contents(db))
-    clearing = _plan_clear(draft, info)
-    writes, conflicts = draft.undo(_histories(recorded))
-    files = describe(writes, draft.contents, _project(info))
+    rehearsal = Rehearsal(_contents(db))
+    clearing = _plan_clear(rehearsal, info)
+    writes, conflicts = rehearsal.undo(_histories(recorded))
+    files = describe(writes, rehearsal.contents, _project(info))
     state = RevertState(
         params.message_id,
         params.inclusive,
@@ -111,14 +113,14 @@ def _plan_stage(
         writes=tuple(writes),
         untracked=tuple(dict.fromkeys(event.untracked for event in recorded if event.untracked)),
     )
-    return clearing, _with_contents(writes, draft.contents), state
+    return clearing, _with_contents(writes, rehearsal.contents), state
 
 
-def _plan_clear(draft: Draft, info: SessionInfo) -> _Writes:
-    writes, conflicts = draft.undo({w.path: [w] for w in _staged_writes(info)}, refill=True)
+def _plan_clear(rehearsal: Rehearsal, info: SessionInfo) -> _Writes:
+    writes, conflicts = rehearsal.undo({w.path: [w] for w in _staged_writes(info)}, refill=True)
     if conflicts:
         raise _cannot_clear(conflicts, "Nothing was changed. Move your version aside and try again")
-    return _with_contents(writes, draft.contents)
+    return _with_contents(writes, rehearsal.contents)
 
 
 def _cannot_clear(conflicts: Sequence[RevertConflict], advice: str) -> ConflictError:

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 
 _PINNED_LINES_MAX = 50_000  # Tables of more take seconds, and stall the event loop as they grow.
 
-Difference = tuple[int, int, int, int]
+Stretch = tuple[int, int, int, int]
 """`old[a:b]` became `new[c:d]`."""
 
 
-def differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Difference]:
+def differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Stretch]:
     """Yield the stretches that differ, in order. All lines between them are equal."""
     a, b, c, d = _trimmed(old, new, 0, len(old), 0, len(new))
     pins = _pins(old[a:b], new[c:d]) if max(b - a, d - c) <= _PINNED_LINES_MAX else ()
@@ -25,7 +25,7 @@ def differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Difference]:
         a, c = i + 1, j + 1
 
 
-def _trimmed(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int) -> Difference:
+def _trimmed(old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int) -> Stretch:
     while a < b and c < d and old[a] == new[c]:
         a, c = a + 1, c + 1
     while a < b and c < d and old[b - 1] == new[d - 1]:
@@ -54,7 +54,7 @@ def _pins(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 def _between_pins(
     old: Sequence[str], new: Sequence[str], a: int, b: int, c: int, d: int
-) -> Iterator[Difference]:
+) -> Iterator[Stretch]:
     a, b, c, d = _trimmed(old, new, a, b, c, d)
     while a < b or c < d:
         i, j = _next_shared(old, new, a, b, c, d)

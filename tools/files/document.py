@@ -4,7 +4,7 @@ import bisect
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ..contract import ToolError
 from .alignment import differences
@@ -128,7 +128,7 @@ class Document:
                     f"The new text has {UNKNOWN}, which stands for bytes of the file that are not "
                     "UTF-8, and it is unclear which bytes are meant. Edit around them."
                 )
-            middle = "".join(_interleaved(middle.split(UNKNOWN), originals))
+            middle = "".join(map(str.__add__, middle.split(UNKNOWN), [*originals, ""]))
         return _joined([raw[:start], middle, raw[end:]])
 
 
@@ -158,11 +158,6 @@ def _joined(pieces: Iterable[str]) -> str:
 def _shared_length(one: str, other: str) -> int:
     unlike = itertools.compress(itertools.count(), map(str.__ne__, one, other))
     return next(unlike, min(len(one), len(other)))
-
-
-def _interleaved(pieces: list[str], joints: list[str]) -> Iterator[str]:
-    for piece, joint in zip(pieces, [*joints, ""], strict=True):
-        yield piece + joint
 
 
 class _Offsets:

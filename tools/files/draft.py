@@ -21,7 +21,10 @@ EDITED_BYTES_MAX = 32 << 20
 
 @attrs.define
 class DraftFile:
-    """`is_known` says that the model has seen or written all of `content`."""
+    """`is_known` says that the model has seen or written all of `content`.
+
+    `identity` is the same for all the names of a file.
+    """
 
     path: str
     before: FileVersion | None = None
@@ -30,9 +33,10 @@ class DraftFile:
     mode: int = NEW_FILE_MODE
     is_known: bool = False
     is_stale: bool = False
+    identity: str | None = None
 
 
-class Difference(NamedTuple):
+class Proposal(NamedTuple):
     """How a draft differs from the disk. `contents` has the bytes of each version, by hash."""
 
     changes: list[FileChange]
@@ -46,7 +50,6 @@ class Draft:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._files: dict[str, DraftFile] = {}
-        self._hard_links: dict[str, str] = {}
         self.moves: dict[str, str] = {}
 
     @property
@@ -96,31 +99,30 @@ class Draft:
             f"{problem} in {target.given}. {nearest_text(self.document(target), wanted)}"
         )
 
-    def difference(self) -> Difference:
+    def proposal(self) -> Proposal:
         changes: list[FileChange] = []
         contents: dict[str, bytes] = {}
         diffs: list[FileDiff] = []
+        written: dict[str, str] = {}
         for file in self.files:
             after = (
                 None if file.content is None else FileVersion(content_hash(file.content), file.mode)
             )
             if after == file.before:
                 continue
-            self._refuse_second_name(file, changes)
+            name = short_name(self._call, file.path)
+            if (
+                after
+                and file.identity
+                and (first := written.setdefault(file.identity, name)) != name
+            ):
+                raise ToolError(f"{first} and {name} are one file. Change it under one name.")
             changes.append(FileChange(file.path, file.before, after))
-            diffs.append(file_diff(short_name(self._call, file.path), file.original, file.content))
+            diffs.append(file_diff(name, file.original, file.content))
             for version, content in ((file.before, file.original), (after, file.content)):
                 if version and content is not None:
                     contents[version.blob] = content
-        return Difference(changes, contents, diffs)
-
-    def _refuse_second_name(self, file: DraftFile, changes: list[FileChange]) -> None:
-        if file.content is None or (inode := self._hard_links.get(file.path)) is None:
-            return
-        for other in changes:
-            if other.after and self._hard_links.get(other.path) == inode:
-                names = " and ".join(short_name(self._call, p) for p in (other.path, file.path))
-                raise ToolError(f"{names} are one file. Make all its changes under one name.")
+        return Proposal(changes, contents, diffs)
 
     def _existing(self, target: Target) -> bytes:
         if (content := self.content(target)) is None:
@@ -154,11 +156,8 @@ class Draft:
             return DraftFile(path)
         version, content = found
         now = sighting(path, status, content)
-        if status.st_nlink > 1:
-            self._hard_links[path] = identity(path, status)
-        return DraftFile(
-            path, version, content, content, version.mode, seen.knows(now), seen.is_stale(now)
-        )
+        standing = seen.knows(now), seen.is_stale(now), identity(path, status)
+        return DraftFile(path, version, content, content, version.mode, *standing)
 
 
 def too_large(target: Target) -> ToolError:

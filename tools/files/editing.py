@@ -14,7 +14,7 @@ from ...protocol.values import FileChange, FileDiff
 from ..contract import Call, ToolError
 from ..output import shorten
 from ..permissions.policy import Access
-from .draft import Difference, Draft
+from .draft import Draft, Proposal
 from .targets import Target, short_name
 from .tracker import Sighting, sighting
 from .writing import apply_changes
@@ -34,26 +34,26 @@ async def change_files(
     A cancelled call has changed nothing, or everything that it recorded.
     """
 
-    def drafted() -> tuple[T, Draft, Difference]:
+    def drafted() -> tuple[T, Draft, Proposal]:
         draft = Draft(call)
-        return plan(draft), draft, draft.difference()
+        return plan(draft), draft, draft.proposal()
 
     approved = await _authorise(call, targets, lambda: drafted()[2].diffs)
     for target in targets:
         call.host.visit(Path(target.path))
     async with call.files.locks.holding(target.path for target in targets):
-        outcome, draft, difference = await trio.to_thread.run_sync(drafted)
-        if approved is not None and _changed_lines(approved) != _changed_lines(difference.diffs):
+        outcome, draft, proposal = await trio.to_thread.run_sync(drafted)
+        if approved is not None and _changed_lines(approved) != _changed_lines(proposal.diffs):
             raise _overtaken()
         await trio.lowlevel.checkpoint_if_cancelled()
         seen: Sighting = {}
         # The record and the disk must agree, so neither step may be cancelled alone.
         # Both wait on nothing but the disk.
         with trio.CancelScope(shield=True):
-            seen = await _commit(call, draft, difference)
-        call.files.follow(difference.changes)
+            seen = await _commit(call, draft, proposal)
+        call.files.follow(proposal.changes)
         call.files.saw(seen)
-    return outcome, {"files": _reported(difference.diffs), "seen": seen}
+    return outcome, {"files": _reported(proposal.diffs), "seen": seen}
 
 
 def _reported(diffs: Sequence[FileDiff]) -> list[JsonObject]:
@@ -116,8 +116,8 @@ def _overtaken() -> ToolError:
     )
 
 
-async def _commit(call: Call, draft: Draft, difference: Difference) -> Sighting:
-    changes, contents, _ = difference
+async def _commit(call: Call, draft: Draft, proposal: Proposal) -> Sighting:
+    changes, contents, _ = proposal
 
     def write() -> Sighting:
         apply_changes(changes, contents, draft.moves)

@@ -6,12 +6,13 @@ if the daemon is killed.
 
 import os
 import signal
-import subprocess
 import sys
 
 
 def overwrite(path: str, content: bytes) -> None:
     """Raises OSError. If the cause is a lack of room, the file is as it was."""
+    import subprocess  # Here, since it would double the time that the program takes to start.
+
     program = [sys.executable, "-IS", __file__, path, str(len(content))]
     status = subprocess.run(program, input=content, start_new_session=True, check=False).returncode
     if status:

@@ -1,10 +1,14 @@
-"""One page of a file of any size, in flat memory."""
+"""One page of a file or a listing of any size, in flat memory."""
 
 import codecs
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+import trio
+
+from ...protocol.text import well_formed
+from ..contract import ToolError
 from ..output import OutputLimits
 from .encoding import Encoding, legible
 
@@ -14,18 +18,11 @@ _FOOTER_BYTES = 200
 _FOOTER_LINES = 2
 
 
-class PastTheEndError(Exception):
-    def __init__(self, lines: int) -> None:
-        self.lines = lines
-
-
-def numbered_lines(
-    file: BinaryIO, encoding: Encoding, first: int, check_cancelled: Callable[[], None]
-) -> Iterator[str]:
-    """Yield the lines from number `first` on. Raise PastTheEndError if there is no such line."""
+def numbered_lines(file: BinaryIO, encoding: Encoding, first: int) -> Iterator[str]:
+    """Yield the lines from number `first` on. For one of trio's threads."""
     number, start = 1, ""  # `start` is as much of an unfinished line as can be shown.
     for text in _decoded(file, encoding):
-        check_cancelled()
+        trio.from_thread.check_cancelled()
         if number + (ended := text.count("\n")) < first:
             number += ended
             start = "" if text.endswith("\n") else text[-1:] or start
@@ -39,7 +36,8 @@ def numbered_lines(
     if start and number >= first:
         yield _numbered(number, start)
     elif number <= first and first > 1:
-        raise PastTheEndError(number - 1 + bool(start))
+        lines = number - 1 + bool(start)
+        raise ToolError(f"offset {first} is past the end: the file has {lines} lines.")
 
 
 def _decoded(file: BinaryIO, encoding: Encoding) -> Iterator[str]:
@@ -70,3 +68,18 @@ def fill_page(lines: Iterable[str], limits: OutputLimits, most: int) -> tuple[li
         page.append(line if size <= room else line.encode()[:room].decode(errors="ignore") + "…")
         room -= size
     return page, False
+
+
+def one_line(name: str) -> str:
+    """Keep a file's name from posing as several lines of a listing."""
+    return well_formed(name).replace("\n", "\\n").replace("\r", "\\r")
+
+
+def left_out(count: int) -> list[str]:
+    """Return the line, if one is needed, that owns up to protected files."""
+    files = (
+        "1 file that you may not read was"
+        if count == 1
+        else f"{count} files that you may not read were"
+    )
+    return [f"[{files} left out.]"] if count else []

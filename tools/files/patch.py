@@ -75,16 +75,13 @@ async def apply_patch(input: PatchInput, call: Call) -> Result:
 
 def _step(call: Call, operation: Operation) -> _Step:
     target = result = Target.of(call, "edit", operation.path)
-    match operation:
-        case Delete():
-            target = result = _unfollowed(call, target)
-        case Update(move_to=str(move_to)):
-            result = Target.of(call, "edit", move_to)
-            if not target.may_show(call):  # Under its new name, it could be read with no ask.
-                reading = Target.of(call, "read", operation.path).accesses
-                target = target._replace(accesses=target.accesses + reading)
-        case _:
-            pass
+    if isinstance(operation, Delete):
+        target = result = _unfollowed(call, target)
+    elif isinstance(operation, Update) and operation.move_to:
+        result = Target.of(call, "edit", operation.move_to)
+        if not target.may_show(call):  # Under its new name, it could be read with no ask.
+            reading = Target.of(call, "read", operation.path).accesses
+            target = target._replace(accesses=target.accesses + reading)
     return _Step(operation, target, result)
 
 

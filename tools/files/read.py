@@ -15,8 +15,8 @@ from ...protocol.text import well_formed
 from ..contract import Call, Result, ToolError, described, tool
 from ..images import fit_image, is_image
 from .encoding import SNIFFED_BYTES, UNKNOWN, encoding_of, is_binary
-from .pages import PastTheEndError, fill_page, numbered_lines
-from .targets import Target, explained, left_out, one_line
+from .pages import fill_page, left_out, numbered_lines, one_line
+from .targets import Target, explained
 from .tracker import HASHED_BYTES_MAX, Sighting, sighting
 from .writing import open_regular
 
@@ -66,18 +66,12 @@ def _read(input: ReadInput, call: Call, target: Target) -> tuple[Result, Sightin
                     f"{target.given} is a binary file of {status.st_size:,} bytes. "
                     "Use a command that understands it."
                 )
-            check = trio.from_thread.check_cancelled
-            lines = numbered_lines(source, encoding_of(head), input.offset, check)
+            lines = numbered_lines(source, encoding_of(head), input.offset)
             return _text(input, call, lines), seen
 
 
 def _text(input: ReadInput, call: Call, lines: Iterator[str]) -> Result:
-    try:
-        page, footer, structured = _page(input, call, lines, "lines")
-    except PastTheEndError as end:
-        raise ToolError(
-            f"offset {input.offset} is past the end: {input.path} has {end.lines} lines."
-        ) from None
+    page, footer, structured = _page(input, call, lines, "lines")
     if any(UNKNOWN in line for line in page):
         footer.append(_NOT_UTF_8)
     text = "\n".join([*page, *footer]) or "[The file is empty.]"

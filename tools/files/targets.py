@@ -74,18 +74,3 @@ def explained(call: Call, target: Target) -> Generator[None]:
         raise not_found(call, target) from None
     except OSError as error:
         raise ToolError(f"{target.given}: {error.strerror}.") from None
-
-
-def one_line(name: str) -> str:
-    """Keep a file's name from posing as several lines of a listing."""
-    return well_formed(name).replace("\n", "\\n").replace("\r", "\\r")
-
-
-def left_out(count: int) -> list[str]:
-    """Return the line, if one is needed, that owns up to protected files."""
-    files = (
-        "1 file that you may not read was"
-        if count == 1
-        else f"{count} files that you may not read were"
-    )
-    return [f"[{files} left out.]"] if count else []

@@ -64,9 +64,8 @@ def apply_changes(
     A path that no longer holds its `before` version is such an error. `moves` maps added paths to
     deleted ones that are the same file, which then keeps its owner, attributes and hard links.
     """
-    spares: list[str] = []
     with contextlib.ExitStack() as undo:
-        writer = _Writer(undo, spares)
+        writer = _Writer(undo)
         retired: dict[str, str] = {}
         # Deletions go first, since a folder may take a deleted file's name.
         for change in sorted(changes, key=lambda change: change.after is not None):
@@ -83,20 +82,19 @@ def apply_changes(
             except OSError as error:
                 raise OSError(error.errno, error.strerror, path) from error
         undo.pop_all()
-    for spare in spares:
+    for spare in writer.spares:
         _discard(spare)
 
 
 class _Writer:
     """Each step pushes its own reversal on `undo`, and lists in `spares` what to delete at last."""
 
-    def __init__(self, undo: contextlib.ExitStack, spares: list[str]) -> None:
-        self._undo, self._spares = undo, spares
+    def __init__(self, undo: contextlib.ExitStack) -> None:
+        self._undo = undo
+        self.spares: list[str] = []
 
     def retire(self, path: str) -> str:
-        spare = _name_beside(path)
-        self._rename(path, spare)
-        self._spares.append(spare)
+        self._rename(path, spare := self._spare_beside(path))
         return spare
 
     def put(
@@ -131,7 +129,7 @@ class _Writer:
         status = os.lstat(path)
         if status.st_nlink > 1:
             return False
-        spare = _name_beside(path)
+        spare = self._spare_beside(path)
         try:
             copy = self._new_copy(path, status.st_mode, content, like=status)
             _copy_attributes(path, copy)
@@ -139,8 +137,7 @@ class _Writer:
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
                 raise
-            return False
-        self._spares.append(spare)
+            return False  # The folder or the owner is another's, or the disk has no hard links.
         self._undo.callback(_discard, spare)
         os.replace(copy, path)
         self._undo.callback(os.replace, spare, path)
@@ -149,8 +146,7 @@ class _Writer:
     def _new_copy(
         self, path: str, mode: int, content: bytes, like: os.stat_result | None = None
     ) -> str:
-        copy = _name_beside(path)
-        self._spares.append(copy)
+        copy = self._spare_beside(path)
         self._undo.callback(_discard, copy)
         if stat.S_ISLNK(mode):
             os.symlink(content, copy)
@@ -165,6 +161,10 @@ class _Writer:
             if like:  # Else a power cut could leave neither the old content nor the new.
                 os.fsync(descriptor)
         return copy
+
+    def _spare_beside(self, path: str) -> str:
+        self.spares.append(f"{os.path.dirname(path)}/.greenroom-{os.urandom(6).hex()}.tmp")
+        return self.spares[-1]
 
     def _rename(self, source: str, target: str) -> None:
         os.rename(source, target)
@@ -197,10 +197,6 @@ def _copy_attributes(source: str, target: str) -> None:
         os.removexattr(target, inherited)
     for name in names:
         os.setxattr(target, name, os.getxattr(source, name))
-
-
-def _name_beside(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".greenroom-{os.urandom(6).hex()}.tmp")
 
 
 def _discard(path: str) -> None:

@@ -6,10 +6,11 @@ import os
 import attrs
 
 from ..contract import Call, Result, ToolError, described, tool
-from ..files.pages import fill_page
-from ..files.targets import Target, left_out, one_line, short_name
+from ..files.pages import fill_page, left_out, one_line
+from ..files.targets import Target, short_name
 from .patterns import Glob, split_folder
-from .survey import LISTING, RESULTS_DEFAULT, Survey, search_failed
+from .ripgrep import LISTING
+from .survey import RESULTS_DEFAULT, Survey, search_failed
 
 
 @attrs.frozen

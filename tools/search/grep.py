@@ -10,10 +10,11 @@ import trio
 
 from ..contract import Call, Result, ToolError, described, tool
 from ..files.encoding import legible
-from ..files.pages import fill_page
-from ..files.targets import Target, left_out, one_line, short_name
+from ..files.pages import fill_page, left_out, one_line
+from ..files.targets import Target, short_name
 from .patterns import Glob
-from .survey import LISTING, RESULTS_DEFAULT, Survey, search_failed
+from .ripgrep import LISTING
+from .survey import RESULTS_DEFAULT, Survey, search_failed
 
 _PATTERN_CHARS_MAX = 20_000
 _LINE_BYTES_MAX = 500

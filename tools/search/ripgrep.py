@@ -1,6 +1,5 @@
 """Finds and runs ripgrep."""
 
-import contextlib
 import functools
 import os
 import shutil
@@ -12,6 +11,9 @@ import trio
 
 from ...protocol.errors import SetupError
 
+Take = Callable[[list[str]], Awaitable[None]]
+
+LISTING = ("--files", "--null")
 _ALWAYS = ("--no-config", "--no-messages", "--no-ignore-messages", "--hidden", "--glob=!.git")
 _BATCH_BYTES = 1 << 16
 _GATHER_S = 0.003
@@ -27,10 +29,8 @@ def ripgrep_path() -> str:
     return path
 
 
-async def run_ripgrep(
-    options: Sequence[str], path: str, take: Callable[[str], Awaitable[None]]
-) -> str | None:
-    """Search an absolute path, and give `take` the output in batches that are cut after a NUL.
+async def run_ripgrep(options: Sequence[str], path: str, take: Take) -> str | None:
+    """Search an absolute path, and give `take` the output in batches, split at each NUL.
 
     Hidden files are included; ignored ones, links and `.git` are not. Give values as
     `--option=value`, so that none can be taken for an option. Returns ripgrep's complaint if it
@@ -57,8 +57,7 @@ async def run_ripgrep(
             await _pump(process, process.stdout, take)
         status = await process.wait()
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            process.kill()
+        process.kill()
         # Shielded so that no zombie or pipe is left; bounded, as a dead disk can outlast SIGKILL.
         with trio.move_on_after(1, shield=True):
             await process.stdout.aclose()
@@ -70,31 +69,16 @@ async def run_ripgrep(
     return complaint.decode(errors="replace").strip() or None if status == 2 else None
 
 
-async def _pump(
-    process: trio.Process,
-    stream: trio.abc.ReceiveStream,
-    take: Callable[[str], Awaitable[None]],
-) -> None:
+async def _pump(process: trio.Process, stream: trio.abc.ReceiveStream, take: Take) -> None:
     pending = bytearray()
     while data := await stream.receive_some(_BATCH_BYTES):
         pending += data
         if len(pending) >= _BATCH_BYTES and (end := pending.rfind(b"\0") + 1):
-            await take(os.fsdecode(bytes(pending[:end])))
+            await take(os.fsdecode(bytes(pending[: end - 1])).split("\0"))
             del pending[:end]
         if len(data) < _BATCH_BYTES // 4:
             # ripgrep writes once for each file. Waking for each write would double its time.
             with trio.move_on_after(_GATHER_S):
                 await process.wait()
     if pending:
-        await take(os.fsdecode(bytes(pending)))
-
-
-async def list_files(
-    folder: str | os.PathLike[str], take: Callable[[list[str]], object], options: Sequence[str] = ()
-) -> str | None:
-    """Give `take` the absolute paths of the files under a folder, in batches and in no order."""
-
-    async def split(batch: str) -> None:
-        take(batch.split("\0")[:-1])
-
-    return await run_ripgrep(["--files", "--null", *options], os.fspath(folder), split)
+        await take(os.fsdecode(bytes(pending)).removesuffix("\0").split("\0"))

@@ -1,5 +1,6 @@
 """The files that a search covers, and which of them the model may see."""
 
+import functools
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -18,7 +19,6 @@ from .screen import Screen
 RESULTS_DEFAULT = 100
 RESULTS_MAX = 2_000
 SEARCH_TIMEOUT_S = 60
-LISTING = ("--files", "--null")
 _UNMENTIONED_NAME = "\x01" * 20  # Only a rule that covers a whole folder matches it.
 
 
@@ -45,9 +45,7 @@ class Survey:
         Return the cause if the search fails.
         """
 
-        async def hand_over(batch: str) -> None:
-            await trio.to_thread.run_sync(take, batch.removesuffix("\0").split("\0"))
-
+        hand_over = functools.partial(trio.to_thread.run_sync, take)
         options = [*options, *(self._glob.ripgrep_options if self._glob else ())]
         if not self._call.place.is_git:  # In a repository, git's own reach is the right one.
             options.append("--no-require-git")

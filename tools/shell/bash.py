@@ -1,7 +1,6 @@
 """The `bash` and `job` tools, and the user's own commands."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -84,7 +83,7 @@ async def run_for_user(
     on_progress: Callable[[str], None],
 ) -> str:
     """Run the user's own command, under no rules and until it ends or is cancelled."""
-    launch = _launch(command, place.directory, config, env)
+    launch = Launch(command, find_shell(config.shell, env), place.directory, env)
     return (await _run(launch, None, output, jobs, on_progress)).text
 
 
@@ -92,14 +91,10 @@ def _prepare(input: BashInput, call: Call) -> tuple[Launch, list[Access]]:
     from .accesses import accesses_of  # The parser is loaded on first need, off the event loop.
 
     folder, going_there = folder_accesses(call.place, input.workdir or ".")
-    launch = _launch(input.command, folder, call.config, call.env)
+    launch = Launch(input.command, find_shell(call.config.shell, call.env), folder, call.env)
     if not folder.is_dir():
         raise ToolError(f"There is no folder {folder} to run in. Create it, or change workdir.")
     return launch, [*going_there, *accesses_of(launch, call.policy)]
-
-
-def _launch(command: str, folder: Path, config: Config, env: Mapping[str, str]) -> Launch:
-    return Launch(command, find_shell(config.shell, env), folder, env)
 
 
 async def _in_background(launch: Launch, limits: OutputLimits, jobs: Jobs) -> Result:

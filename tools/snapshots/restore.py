@@ -15,7 +15,7 @@ from .plan import Conflict, Contents, Version, undo
 FILE_BYTES_MAX = 256 << 20
 
 
-class Draft:
+class Rehearsal:
     """The disk as it would be after some undoing. Nothing is written."""
 
     def __init__(self, contents: Contents) -> None:
@@ -67,7 +67,7 @@ class Draft:
         if any(map(is_version_control, path.split(os.sep))):
             raise Conflict("it is version control data, which revert never writes")
         if target:
-            self.contents.of(target)
+            self.contents.of(target)  # It raises if the version is gone.
 
 
 def carry_out(

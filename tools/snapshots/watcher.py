@@ -59,7 +59,7 @@ class Snapshots:
     async def watch(
         self, place: Place, session_id: str, record: Record, has_jobs: Callable[[], bool]
     ) -> AsyncGenerator[None]:
-        """Call `record` on leaving, even if cancelled, unless there is nothing to say."""
+        """Call `record` on leaving, even if cancelled."""
         if place.project in self._too_wide:
             record((), {}, _TOO_WIDE)
             yield
@@ -75,9 +75,7 @@ class Snapshots:
                 notes += [_JOBS] if has_jobs() else []
                 # An interrupted command has changed files too. `SCAN_S` bounds the wait.
                 with trio.CancelScope(shield=True):
-                    changes, contents, untracked = await project.end(session_id, notes)
-                    if changes or untracked:
-                        record(changes, contents, untracked)
+                    record(*await project.end(session_id, notes))
 
     def tool_wrote(self, session_id: str, changes: Sequence[FileChange]) -> None:
         """Announce writes that are about to be made, so that no command is blamed for them."""
