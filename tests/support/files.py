@@ -43,3 +43,7 @@ def listing_with_modes(folder):
 
 def patch(*lines):
     return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+
+
+def some(rng, pieces, most):
+    return rng.choices(pieces, k=rng.randint(0, most))

@@ -1,8 +1,8 @@
 """`edit` and `write`: the text changes, and every other byte stays."""
 
+import random
+
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 
 from greenroom.tools.contract import ToolError
 from greenroom.tools.files import alignment, draft, encoding
@@ -11,7 +11,7 @@ from greenroom.tools.files.edit import edit
 from greenroom.tools.files.patch import apply_patch
 from greenroom.tools.files.write import write
 from support.calls import open_call, use
-from support.files import SAVED_AS, lay, listing, patch
+from support.files import SAVED_AS, lay, listing, patch, some
 
 
 @pytest.mark.parametrize("manner", SAVED_AS)
@@ -75,17 +75,21 @@ async def test_a_file_that_is_worked_on_in_portions_comes_out_the_same(
 PIECES = [b"a", b"b", b" ", b"\n", b"\r\n", b"\r", b"\xfc", "é".encode()]
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
-@given(*[st.lists(st.sampled_from(PIECES), max_size=6).map(b"".join)] * 3, st.text("abé\n"))
-def test_any_replacement_shows_as_made_and_spares_the_bytes_around_it(head, old, tail, new):
-    document = Document(head + old + tail)
-    parts = [Document(part).text for part in (head, old, tail)]
-    assume(document.text == "".join(parts))
-    new = new if "é" in document.text or "�" not in document.text else new.replace("é", "e")
-    result = document.replace([(len(parts[0]), len(parts[0] + parts[1]), new)])
-    assert Document(result).text == parts[0] + new + parts[2]
-    assert result.startswith(head)
-    assert result.endswith(tail)
+def test_any_replacement_shows_as_made_and_spares_the_bytes_around_it():
+    rng = random.Random(0)
+    for _ in range(1000):
+        head, old, tail = (b"".join(some(rng, PIECES, 6)) for _ in range(3))
+        document = Document(head + old + tail)
+        parts = [Document(part).text for part in (head, old, tail)]
+        if document.text != "".join(parts):
+            continue  # A cut fell inside a CRLF.
+        is_legacy = "�" in document.text and "é" not in document.text
+        new = "".join(some(rng, "ab\n" if is_legacy else "abé\n", 6))
+        result = document.replace([(len(parts[0]), len(parts[0] + parts[1]), new)])
+        case = head, old, tail, new
+        assert Document(result).text == parts[0] + new + parts[2], case
+        assert result.startswith(head), case
+        assert result.endswith(tail), case
 
 
 async def test_replace_all_counts_and_reports_a_diff(call, project):

@@ -2,10 +2,9 @@
 
 import contextlib
 import difflib
+import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from greenroom.tools.contract import ToolError
 from greenroom.tools.files.chunks import ChunkNotFoundError, place_chunks
@@ -13,9 +12,7 @@ from greenroom.tools.files.document import Document
 from greenroom.tools.files.patch import apply_patch
 from greenroom.tools.files.patch_syntax import Update, parse_patch
 from support.calls import open_call, use
-from support.files import SAVED_AS, lay, listing, listing_with_modes, patch
-
-seeded = settings(derandomize=True, max_examples=300, deadline=None)
+from support.files import SAVED_AS, lay, listing, listing_with_modes, patch, some
 
 
 def patched(content, *lines):
@@ -141,43 +138,48 @@ FRAGMENTS = [
     *("*** Delete File:", "*** Update File: a", "\\ No newline at end of file"),
     *("@@", "@@ ", "-1,2 +1 @@", " ", "-", "+", "", "a", "b", "\r", "\ufeff", "\ufffd"),
 ]
-LINES = st.lists(st.lists(st.sampled_from(FRAGMENTS), max_size=2).map("".join), max_size=8)
-CHUNK_LINES = st.lists(
-    st.tuples(st.sampled_from([" ", "-", "+", "@@ "]), st.sampled_from(["a", "b", "", " a"])).map(
-        "".join
-    )
-    | st.just("*** End of File"),
-    max_size=8,
-)
-CONTENTS = st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r\n", b"\r", b"\xfc"])).map(b"".join)
+CHUNK_LINES = [
+    *(mark + text for mark in (" ", "-", "+", "@@ ") for text in ("a", "b", "", " a")),
+    "*** End of File",
+]
+TEXT_LINES = ["", " ", "@@", "-", "+x", "*** End of File", "é"]
 
 
-@seeded
-@given(st.text() | LINES.map("\n".join) | LINES.map(lambda lines: patch(*lines)))
-def test_any_text_is_parsed_or_refused(text):
-    with contextlib.suppress(ToolError):
-        assert all(operation.path for operation in parse_patch(text))
+def odd_lines(rng):
+    return ["".join(some(rng, FRAGMENTS, 2)) for _ in range(rng.randint(0, 8))]
 
 
-@seeded
-@given(CHUNK_LINES | LINES, CONTENTS)
-def test_any_chunks_are_refused_or_change_just_as_many_lines_as_they_say(lines, content):
-    document = Document(content + b"b\n")
-    with contextlib.suppress(ToolError, ChunkNotFoundError):
-        update, *_ = parse_patch(patch("*** Update File: a", *lines))
-        assert isinstance(update, Update)
-        result = Document(document.replace_lines(place_chunks(document, update.chunks)))
-        marks = [line[0] for chunk in update.chunks for line in chunk.lines]
-        assert len(result.lines) == len(document.lines) + marks.count("+") - marks.count("-")
+def test_any_text_is_parsed_or_refused():
+    rng = random.Random(0)
+    for _ in range(1000):
+        lines, noise = odd_lines(rng), rng.randbytes(20).decode("utf-16", "replace")
+        for text in (noise, "\n".join(lines), patch(*lines)):
+            with contextlib.suppress(ToolError):
+                assert all(operation.path for operation in parse_patch(text)), text
 
 
-TEXT = st.lists(st.sampled_from(["", " ", "@@", "-", "+x", "*** End of File", "é"]), max_size=8)
+def test_any_chunks_are_refused_or_change_just_as_many_lines_as_they_say():
+    rng, applied = random.Random(0), 0
+    for _ in range(1000):
+        lines = rng.choice([some(rng, CHUNK_LINES, 8), odd_lines(rng)])
+        content = b"".join(some(rng, [b"a", b"b", b"\n", b"\r\n", b"\r", b"\xfc"], 20)) + b"b\n"
+        document = Document(content)
+        with contextlib.suppress(ToolError, ChunkNotFoundError):
+            update, *_ = parse_patch(patch("*** Update File: a", *lines))
+            assert isinstance(update, Update)
+            result = Document(document.replace_lines(place_chunks(document, update.chunks)))
+            marks = [line[0] for chunk in update.chunks for line in chunk.lines]
+            growth = marks.count("+") - marks.count("-")
+            assert len(result.lines) == len(document.lines) + growth, (content, lines)
+            applied += 1
+    assert applied > 50
 
 
-@seeded
-@given(TEXT, TEXT, st.sampled_from(list(SAVED_AS)))
-def test_a_patch_made_by_difflib_gives_the_new_text(old, new, manner):
-    old, new = ["first", *old, "last"], ["First", *new, "last"]
-    _, _, *lines = difflib.unified_diff(old, new, n=10, lineterm="")
-    before, after = (SAVED_AS[manner]("\n".join(text) + "\n") for text in (old, new))
-    assert patched(before, *lines) == after
+@pytest.mark.parametrize("manner", SAVED_AS)
+def test_a_patch_made_by_difflib_gives_the_new_text(manner):
+    rng = random.Random(manner)
+    for _ in range(50):
+        old, new = ([first, *some(rng, TEXT_LINES, 8), "last"] for first in ("first", "First"))
+        _, _, *lines = difflib.unified_diff(old, new, n=10, lineterm="")
+        before, after = (SAVED_AS[manner]("\n".join(text) + "\n") for text in (old, new))
+        assert patched(before, *lines) == after, lines

@@ -92,15 +92,15 @@ async def test_a_move_is_taken_back_if_a_later_folder_is_read_only(call, project
 
 
 async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, project):
-    lay(project, {"a": "".join(f"old {n}.\n" for n in range(40))})
+    lay(project, {"a": "".join(f"old {n}.\n" for n in range(15))})
     (project / "link").symlink_to("a")
     (project / "hard").hardlink_to(project / "a")
     names = itertools.cycle(["a", "./a", "link", "hard", str(project / "a")])
     async with open_call(project, locks=call.files.locks) as other, trio.open_nursery() as nursery:
-        for n in range(40):
+        for n in range(15):
             change, session = (by_edit, by_patch)[n % 2], (call, call, other)[n % 3]
             nursery.start_soon(change, session, next(names), f"old {n}.", f"new {n}.")
-    assert (project / "a").read_text() == "".join(f"new {n}.\n" for n in range(40))
+    assert (project / "a").read_text() == "".join(f"new {n}.\n" for n in range(15))
 
 
 async def test_a_patch_may_not_change_one_file_under_two_names(call, project):

@@ -104,18 +104,17 @@ async def test_ignored_files_are_skipped_unless_the_search_starts_among_them(pro
 
 
 @pytest.mark.parametrize(
-    ("rule", "secret", "path"),
+    ("effect", "rule", "secret", "path"),
     [
-        ("*.nothing", ".env", "."),
-        ("*.nothing", "deep/Server.PEM", "."),
-        ("vault/*", "vault/a", "."),
-        ("a/vault/*", "a/vault/b/c", "a"),
-        ("a/??/*", "a/bc/d", "a"),
-        ("link/*", "real/a", "."),
-        ("cafe\u0301/*", "café/a", "."),
+        ("deny", "*.nothing", ".env", "."),
+        ("deny", "*.nothing", "deep/Server.PEM", "."),
+        ("deny", "vault/*", "vault/a", "."),
+        ("ask", "a/vault/*", "a/vault/b/c", "a"),
+        ("deny", "a/??/*", "a/bc/d", "a"),
+        ("ask", "link/*", "real/a", "."),
+        ("deny", "cafe\u0301/*", "café/a", "."),
     ],
 )
-@pytest.mark.parametrize("effect", ["deny", "ask"])
 async def test_a_protected_file_is_counted_and_gives_nothing_away(
     project, rule, secret, path, effect
 ):

@@ -1,10 +1,9 @@
 """Undoing one file's history, with no disk."""
 
+import random
 import stat
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from greenroom.protocol.values import FileChange, FileVersion
 from greenroom.tools.snapshots.merge import merge
@@ -83,12 +82,8 @@ def test_a_lost_version_is_a_conflict():
         undo([FileChange("/f", theirs, base)], ours, Contents(lambda blob: None))
 
 
-EDITS = st.lists(st.sampled_from(["keep", "drop", "change", "add"]), min_size=8, max_size=8)
-
-
-@settings(derandomize=True, max_examples=100, deadline=None)
-@given(EDITS, EDITS, st.sampled_from([b"\n", b"\r\n", b"\r"]))
-def test_edits_to_separate_parts_both_survive_a_merge(top, bottom, newline):
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+def test_edits_to_separate_parts_both_survive_a_merge(newline):
     def part(name, edits):
         text = b""
         for n, edit in enumerate(edits):
@@ -99,5 +94,7 @@ def test_edits_to_separate_parts_both_survive_a_merge(top, bottom, newline):
     def file(top, bottom):
         return b"\xef\xbb\xbf" + newline + part(b"t", top) + b"-" + newline + part(b"b", bottom)
 
-    same = ["keep"] * 8
-    assert merge(file(same, same), file(top, same), file(same, bottom)) == file(top, bottom)
+    rng, same = random.Random(newline), ["keep"] * 8
+    for _ in range(50):
+        top, bottom = (rng.choices(["keep", "drop", "change", "add"], k=8) for _ in range(2))
+        assert merge(file(same, same), file(top, same), file(same, bottom)) == file(top, bottom)
