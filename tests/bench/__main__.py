@@ -3,6 +3,7 @@
 import os
 import platform
 import signal
+import time
 from collections import defaultdict
 from functools import partial
 from statistics import median
@@ -28,9 +29,13 @@ _PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, resolve_path
 @click.option("--runs", type=click.IntRange(1), default=3, help="Of each comparison. [default: 3]")
 @click.option("--opencode", type=_PROGRAM, help="The program of opencode 2, to compare with.")
 @click.option("--codex", type=_PROGRAM, help="The native program of Codex, to compare with.")
-@click.option("--cpu", is_flag=True, help="Judge growth by the daemon's CPU time. Linux only.")
+@click.option("--cpu", is_flag=True, help="Judge growth by the daemon's CPU time, on Linux.")
 def main(only, runs, opencode, codex, cpu):
-    """Time real daemons against a model on loopback, and print Markdown tables."""
+    """Time real daemons against a model on loopback, and print Markdown tables.
+
+    `compared` is the work that the peers are given too, `promised` has greenroom's own goals, and
+    `growth` times every path at two sizes. The peers may try to reach the internet.
+    """
     wanted = set(only.split(",") if only else PARTS)
     if unknown := wanted - set(NAMES):
         raise click.UsageError(f"There is no {min(unknown)!r}. Choose from {', '.join(NAMES)}.")
@@ -43,10 +48,12 @@ def main(only, runs, opencode, codex, cpu):
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # Leave no daemon.
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}.")
     print(f"Load average at the start: {os.getloadavg()[0]:.1f}. Lower figures are better.")
+    began = time.monotonic()
     compare(chosen["compared"], runs, peers)
     check_promises(chosen["promised"])
     for workload in chosen["growth"]:
         sweep(workload, cpu)
+    print(f"\nThat took {time.monotonic() - began:.0f} s.")
 
 
 def compare(workloads, runs, peers):

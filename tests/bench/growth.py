@@ -181,9 +181,12 @@ async def operations(daemon, size, commands=COMMANDS):
 
 
 def _timed(daemon, call, column):
-    async def timed_call(method, /, **params):
-        async with daemon.lap(method, column):
+    async def timed_call(method, /, until_idle=False, **params):
+        async with daemon.lap(method + " and its work" * until_idle, column):
             result = await call(method, **params)
+            if until_idle:
+                outcome = await daemon.link.call("session.wait", sessionID=params["sessionID"])
+                assert outcome["data"]["reason"] == "completed", (method, outcome)
         return result if isinstance(result, dict | bytes) else codec.loads(codec.dumps(result))
 
     return timed_call
@@ -238,10 +241,7 @@ async def _tour_fork(daemon, call, it):
         "command": {"command": "init"},
         "compact": {},
     }.items():
-        await call(f"session.{action}", **params, **it)
-        async with daemon.lap(f"the work that session.{action} starts"):
-            outcome = await daemon.link.call("session.wait", **it)
-        assert outcome["data"]["reason"] == "completed", (action, outcome)
+        await call(f"session.{action}", until_idle=True, **params, **it)
     first = (await daemon.link.call("session.messages", order="asc", **it))["data"][0]["id"]
     await daemon.link.call("session.revert.stage", messageID=first, files=False, **it)
     await call("session.revert.commit", **it)
