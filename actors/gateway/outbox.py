@@ -35,11 +35,14 @@ class Outbox:
             await self._drained.park()
 
     async def write(self, send: Callable[[str], Awaitable[None]]) -> NoReturn:
-        while True:
-            while self._frames:
-                frame = self._frames.popleft()
-                await send(frame.decode())
-                self._bytes -= len(frame)
-                if self._bytes <= ROOMY_BYTES:
-                    self._drained.unpark_all()
-            await self._filled.park()
+        try:
+            while True:
+                while self._frames:
+                    frame = self._frames.popleft()
+                    await send(frame.decode())
+                    self._bytes -= len(frame)
+                    if self._bytes <= ROOMY_BYTES:
+                        self._drained.unpark_all()
+                await self._filled.park()
+        finally:
+            self._frames.clear()  # Tracebacks keep a dead connection until a full collection.

@@ -66,7 +66,9 @@ class _Actor:
     def __init__(
         self, kernel: "Kernel", journal: Journal, nursery: trio.Nursery, mailbox: Mailbox[mail.Mail]
     ) -> None:
-        jobs = Jobs(nursery, kernel.runtime.ids, StoredGroups(kernel.store), self._on_job_ended)
+        # With a method here, a retired session would be a cycle, and await a full collection.
+        on_job_ended = functools.partial(_post_note, mailbox)
+        jobs = Jobs(nursery, kernel.runtime.ids, StoredGroups(kernel.store), on_job_ended)
         files = SessionFiles(kernel.file_locks)
         files.recall(journal.view.transcript)
         self.session = Session(kernel, journal, Asks(journal), jobs, files)
@@ -207,10 +209,11 @@ class _Actor:
         with message.reply.passing_on_refusal():
             message.reply.send(await self.session.jobs.stop(message.job_id))
 
-    def _on_job_ended(self, note: str) -> None:
-        # A mailbox that is full or closed costs the model this note; `job` still shows the end.
-        with contextlib.suppress(ServiceUnavailableError):
-            self._mailbox.post(mail.Note(note))
+
+def _post_note(mailbox: Mailbox[mail.Mail], note: str) -> None:
+    # A mailbox that is full or closed costs the model this note; `job` still shows a job's end.
+    with contextlib.suppress(ServiceUnavailableError):
+        mailbox.post(mail.Note(note))
 
 
 async def _load(kernel: "Kernel", session_id: str) -> Journal:

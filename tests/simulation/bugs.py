@@ -43,6 +43,7 @@ BUGS = (
         "actors.session.slot:Slot.wake",
         'self._remembered or "wake"',
         "self._remembered",
+        is_common=False,
     ),
     Bug(
         "events of a failed commit are published",
@@ -74,12 +75,14 @@ BUGS = (
         "actors.session.closing:after_crash",
         "yield from fail_open_calls(",
         "fail_open_calls(",
+        is_common=False,
     ),
     Bug(
         "start-up overlooks crashed runs",
         "actors.kernel:_pick_up_leftovers",
         "*store.peek(queries.running), *store.peek(queries.asking)",
         "",
+        is_common=False,
     ),
     Bug(
         "a tool starts before its call is committed",
