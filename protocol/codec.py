@@ -10,7 +10,7 @@ import json
 import types
 import typing
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
@@ -36,6 +36,13 @@ _JSON_NAMES: dict[type, str] = {
     dict: "an object",
     type(None): "null",
 }
+
+
+class Section:
+    """A part of the config file, whose keys stay in snake_case."""
+
+    __slots__ = ()
+    snake_case: ClassVar[bool] = True
 
 
 class DecodeError(ValueError):

@@ -1,19 +1,15 @@
 """The shape of `greenroom.json`."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import attrs
 
 from .catalog import Capabilities, Price, RequestOptions, Variant
-from .codec import JsonObject
+from .codec import JsonObject, Section
+from .mcp import McpServer, McpTimeouts
 from .values import Rule
 
 MIB = 1 << 20
-
-
-class Section:
-    __slots__ = ()
-    snake_case: ClassVar[bool] = True
 
 
 @attrs.frozen
@@ -123,36 +119,6 @@ class ImageConfig(Section):
 @attrs.frozen
 class AttachmentsConfig(Section):
     image: ImageConfig = ImageConfig()
-
-
-@attrs.frozen
-class McpTimeouts(Section):
-    """In milliseconds."""
-
-    startup: int | None = None
-    request: int | None = None
-
-
-@attrs.frozen
-class LocalMcpServer(Section):
-    command: tuple[str, ...]
-    cwd: str | None = None
-    environment: dict[str, str] = attrs.Factory(dict[str, str])
-    disabled: bool = False
-    timeout: McpTimeouts = McpTimeouts()
-    type: Literal["local"] = "local"
-
-
-@attrs.frozen
-class RemoteMcpServer(Section):
-    url: str
-    headers: dict[str, str] = attrs.Factory(dict[str, str])
-    disabled: bool = False
-    timeout: McpTimeouts = McpTimeouts()
-    type: Literal["remote"] = "remote"
-
-
-McpServer = LocalMcpServer | RemoteMcpServer
 
 
 @attrs.frozen

@@ -5,8 +5,8 @@ from typing import Any, Literal
 import attrs
 
 from .codec import DecodeError, JsonObject
-from .config import McpServer
 from .events import CallRef
+from .mcp import McpServer
 from .values import Delivery, LocationRef, ModelRef, PermissionReply, Prompt, Rule
 
 Order = Literal["asc", "desc"]

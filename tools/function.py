@@ -9,8 +9,7 @@ import attrs
 import trio
 
 from ..protocol import codec
-from ..protocol.codec import JsonObject
-from ..protocol.config import Section
+from ..protocol.codec import JsonObject, Section
 from ..protocol.model import ToolSpec
 from ..protocol.results import LentToolResult
 from ..protocol.schema import schema_of

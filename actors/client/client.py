@@ -25,7 +25,7 @@ from .stream import EventStream
 from .ungrouped import ungrouped
 
 if TYPE_CHECKING:
-    from ...protocol.config import McpServer
+    from ...protocol.mcp import McpServer
     from ...tools.function import FunctionTool
 
 P = TypeVar("P")
@@ -93,6 +93,8 @@ class Client:
 
     async def lend(self, session_id: str, tool: "FunctionTool[..., Any]") -> None:
         """Register a tool with a session, now and after each reconnect."""
+        if not hasattr(tool, "spec"):
+            raise TypeError(f"{tool!r} is no tool. Put @greenroom.tool above its definition.")
         spec = tool.spec
         registration = p.RegisterTool(session_id, spec.name, spec.description, spec.schema)
         # A running session may call it before the answer to the registration is read.
@@ -133,9 +135,13 @@ async def _while_busy(attempt: Callable[[], Awaitable[R]]) -> R:
     return await attempt()
 
 
+def as_home(given: Home | str | Path) -> Home:
+    return given if isinstance(given, Home) else Home.at(Path(given).expanduser().absolute())
+
+
 @asynccontextmanager
 async def connect(
-    home: Home | None = None, *, start: bool = True, patience_s: float = 30
+    home: Home | str | Path | None = None, *, start: bool = True, patience_s: float = 30
 ) -> AsyncGenerator[Client]:
     """Connect to the daemon, and again whenever the connection drops.
 
@@ -143,7 +149,7 @@ async def connect(
     away for `patience_s`, calls and streams that wait for it raise DaemonUnreachableError.
     """
     exchange = Exchange()
-    home = home or Home.find(os.environ)
+    home = as_home(home) if home else Home.find(os.environ)
     with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(stay_connected, exchange, home, start, patience_s)

@@ -18,7 +18,7 @@ from ..gateway.connection import serve_connection
 from ..kernel import open_kernel
 from ..location.context import ContextSource
 from ..providers.catalogue import ModelSource
-from .client import Client
+from .client import Client, as_home
 from .exchange import Exchange
 from .ungrouped import ungrouped
 
@@ -37,7 +37,7 @@ class _ChannelPeer:
 
 @asynccontextmanager
 async def embed(
-    home: Home | None = None,
+    home: Home | str | Path | None = None,
     *,
     tools: Iterable[FunctionTool[..., Any]] = (),
     sources: Iterable[ContextSource] = (),
@@ -57,7 +57,8 @@ async def embed(
     with ExitStack() as stack, ungrouped():
         if home is None:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="greenroom-"))
-            home = Home.at(Path(await trio.Path(scratch).resolve()))
+            home = Path(await trio.Path(scratch).resolve())
+        home = as_home(home)
         stack.enter_context(home_lock(home))
         opening = open_kernel(home, models=model, tools=own_tools, sources=tuple(sources))
         async with opening as kernel, trio.open_nursery() as nursery:

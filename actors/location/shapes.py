@@ -13,6 +13,7 @@ import attrs
 from ...protocol import config
 from ...protocol.catalog import RequestOptions
 from ...protocol.codec import DecodeError, JsonObject, is_union, tag_of
+from ...protocol.mcp import LocalMcpServer, RemoteMcpServer
 from ...protocol.values import ModelRef, Rule
 from .documents import KeyPath
 
@@ -142,11 +143,11 @@ def _fault_in(record: object) -> tuple[str, str] | None:
             return "action", f'would match nothing; did you mean "{meant}"?'
         case Rule(effect="ask" | "deny") if record.resource != record.resource.strip():
             return "resource", "has a stray space at its start or end"
-        case config.LocalMcpServer(command=()):
+        case LocalMcpServer(command=()):
             return "command", "needs at least the program to run"
         case (
             config.ApiConfig(url=str(url))
-            | config.RemoteMcpServer(url=url)
+            | RemoteMcpServer(url=url)
             | config.WebSearchConfig(url=str(url))
         ) if not url.lower().startswith(("http://", "https://")):
             return "url", "must start with http:// or https://"
@@ -156,7 +157,7 @@ def _fault_in(record: object) -> tuple[str, str] | None:
             return "path", "a reference takes either a path or a repository"
         case config.ReferenceConfig(branch=str(branch)) if not re.fullmatch(r"\w[^\s:]*", branch):
             return "branch", "is not the name of a branch"
-        case RequestOptions(headers=headers) | config.RemoteMcpServer(headers=headers):
+        case RequestOptions(headers=headers) | RemoteMcpServer(headers=headers):
             # An HTTP library would refuse these later, quoting the value.
             if not all(
                 text.isascii() and text.isprintable() for text in (*headers.values(), *headers)

@@ -7,8 +7,9 @@ from typing import Any
 
 from ...protocol.catalog import TrustInfo
 from ...protocol.codec import JsonObject
-from ...protocol.config import AgentConfig, Config, LocalMcpServer
+from ...protocol.config import AgentConfig, Config
 from ...protocol.ids import content_hash
+from ...protocol.mcp import LocalMcpServer
 from ...protocol.values import ModelRef, Rule
 from .agents import BUILT_IN
 from .layers import Layer

@@ -5,8 +5,8 @@ from typing import Literal, assert_never
 
 import attrs
 
-from ...protocol.config import LocalMcpServer, McpServer, RemoteMcpServer
 from ...protocol.errors import InvalidRequestError
+from ...protocol.mcp import LocalMcpServer, McpServer, RemoteMcpServer
 from ...protocol.values import Attachment, Prompt
 
 

@@ -3,7 +3,8 @@ import tracemalloc
 import pytest
 
 from greenroom.protocol import codec, events, params
-from greenroom.protocol.config import Config, LocalMcpServer
+from greenroom.protocol.config import Config
+from greenroom.protocol.mcp import LocalMcpServer
 from greenroom.protocol.messages import Message, Time, UserMessage
 from greenroom.protocol.results import Cursor, Page
 from greenroom.protocol.values import Prompt, Tokens

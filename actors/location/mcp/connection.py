@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Self
 
 import anyio
 import httpx2
@@ -15,7 +15,7 @@ from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from ....protocol.codec import JsonObject
-from ....protocol.config import LocalMcpServer, McpServer, RemoteMcpServer
+from ....protocol.mcp import McpServer, RemoteMcpServer
 from ....protocol.model import ToolSpec
 from ....protocol.text import headline
 from ....protocol.version import VERSION
@@ -41,14 +41,15 @@ anyio.get_available_backends()
 class Connection:
     """Any number of tasks may `call` at once. One task lists the tools."""
 
-    def __init__(self, transport: Any, secrets: Secrets) -> None:
+    def __init__(self, transport: Any, secrets: Secrets, mode: Literal["auto", "legacy"]) -> None:
         self._secrets = secrets
         self._stale = trio.Event()
         self._notices: list[str] = []
         self._calls: set[trio.CancelScope] = set()
         self._is_open = True
-        self.client = mcp.Client(
+        self._client = mcp.Client(
             transport,
+            mode=mode,
             client_info=types.Implementation(name="greenroom", version=VERSION),
             message_handler=self._hear,
             middleware=[self._vet_listing],
@@ -56,16 +57,27 @@ class Connection:
             cache=None,
         )
 
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncGenerator[Self]:
+        async with self._client, trio.open_nursery() as nursery:
+            try:
+                await nursery.start(self._listen)
+                yield self
+            finally:
+                self._is_open = False
+                for scope in (*self._calls, nursery.cancel_scope):
+                    scope.cancel()
+
     async def list_tools(self, timeout_s: float) -> tuple[tuple[ToolSpec, ...], tuple[str, ...]]:
         """Return the tools that a provider accepts, and a notice for each that was left out."""
         self._stale, self._notices = trio.Event(), []
-        if self.client.server_capabilities.tools is None:
+        if self._client.server_capabilities.tools is None:
             return (), ("It offers no tools.",)
         specs: dict[str, ToolSpec] = {}
         cursor = None
         with trio.move_on_after(timeout_s):
             for _ in range(_PAGES_MAX):
-                page = await self.client.list_tools(cursor=cursor)
+                page = await self._client.list_tools(cursor=cursor)
                 for tool in page.tools:
                     description = self._secrets.hide_credentials(tool.description or "")
                     specs.setdefault(tool.name, ToolSpec(tool.name, description, tool.input_schema))
@@ -92,7 +104,7 @@ class Connection:
         with trio.move_on_after(timeout_s) as scope:
             self._calls.add(scope)
             try:
-                answer = await self.client.call_tool(name, arguments, progress_callback=report)
+                answer = await self._client.call_tool(name, arguments, progress_callback=report)
             except (ConnectionClosedError, SessionNotFoundError):
                 self._stale.set()
             except Exception as error:  # The SDK has many ways to refuse what a server sends.
@@ -108,14 +120,14 @@ class Connection:
             raise ToolError(f"The MCP call timed out after {timeout_s:g} s. {_UNKNOWN_OUTCOME}")
         raise ToolError(f"The connection to the MCP server was lost. {_UNKNOWN_OUTCOME}")
 
-    async def listen(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+    async def _listen(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """From protocol 2026-07-28 on, a server announces changes only to those who subscribe."""
-        tools = self.client.server_capabilities.tools
+        tools = self._client.server_capabilities.tools
         # A server that will not be subscribed to can still be called.
         with contextlib.suppress(ListenNotSupportedError, MCPError):
             while tools and tools.list_changed:
                 with contextlib.suppress(SubscriptionLost, ConnectionClosedError):
-                    async with self.client.listen(tools_list_changed=True) as changes:
+                    async with self._client.listen(tools_list_changed=True) as changes:
                         task_status.started()
                         task_status = trio.TASK_STATUS_IGNORED
                         self._stale.set()  # For whatever changed while nobody listened.
@@ -125,11 +137,6 @@ class Connection:
                 self._stale.set()
                 await trio.sleep(_RELISTEN_PAUSE_S)
         task_status.started()
-
-    def close(self) -> None:
-        self._is_open = False
-        for scope in self._calls:
-            scope.cancel()
 
     async def _hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
@@ -153,19 +160,22 @@ async def open_connection(
     server: McpServer, directory: Path, log: StderrLog, secrets: Secrets, ledger: GroupLedger
 ) -> AsyncGenerator[Connection]:
     """Connect and shake hands. A fault cancels the body, and open calls fail with it."""
-    async with contextlib.AsyncExitStack() as stack:
-        if isinstance(server, LocalMcpServer):
-            transport = open_stdio(server, directory, log, ledger)
-        else:
-            transport = await stack.enter_async_context(_open_http(server))
-        connection = Connection(transport, secrets)
-        async with connection.client, trio.open_nursery() as nursery:
-            try:
-                await nursery.start(connection.listen)
-                yield connection
-            finally:
-                connection.close()
-                nursery.cancel_scope.cancel()
+    if isinstance(server, RemoteMcpServer):
+        async with _open_http(server) as http, Connection(http, secrets, "auto").opened() as ready:
+            yield ready
+        return
+    # Some older servers exit at the question of which protocol they speak, so one that ends
+    # before the handshake is started once more and not asked.
+    for mode in ("auto", "legacy"):
+        ready, stdio = None, open_stdio(server, directory, log, ledger)
+        try:
+            async with Connection(stdio, secrets, mode).opened() as ready:
+                yield ready
+            return
+        except* ConnectionError:
+            if ready or mode == "legacy":
+                raise
+            log.forget_last_words()
 
 
 @contextlib.asynccontextmanager
@@ -181,7 +191,10 @@ async def _open_http(server: RemoteMcpServer) -> AsyncGenerator[Any]:
     def new_client() -> httpx2.AsyncClient:
         # No timeout here: the handshake, each listing and each call have their own.
         hooks = {"response": [note_status]}
-        return httpx2.AsyncClient(headers=server.headers, timeout=None, event_hooks=hooks)
+        unproxied = {f"all://{host}": None for host in ("localhost", "127.0.0.1", "[::1]")}
+        return httpx2.AsyncClient(
+            headers=server.headers, timeout=None, event_hooks=hooks, mounts=unproxied
+        )
 
     try:
         # In a thread, since a new client loads the certificates.

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from ....protocol.config import LocalMcpServer, McpServer
+from ....protocol.mcp import LocalMcpServer, McpServer
 
 _VARIABLE = re.compile(r"\{env:(\w+)\}")
 _CREDENTIAL_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie|_pat$", re.IGNORECASE)

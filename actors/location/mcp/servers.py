@@ -6,7 +6,8 @@ import attrs
 import trio
 
 from ....protocol.catalog import McpServerInfo
-from ....protocol.config import McpConfig, McpServer, McpTimeouts
+from ....protocol.config import McpConfig
+from ....protocol.mcp import McpServer, McpTimeouts
 from ....protocol.model import ToolSpec
 from ....tools.contract import Tool
 from ....tools.shell.groups import GroupLedger

@@ -19,7 +19,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from ....protocol import codec
-from ....protocol.config import LocalMcpServer
+from ....protocol.mcp import LocalMcpServer
 from ....tools.shell.groups import STARTED_VARIABLE, GroupLedger, end_groups
 from .secrets import Secrets
 
@@ -45,6 +45,9 @@ class StderrLog:
 
     def last_words(self) -> str:
         return f"\nIts log, {self._path}, ends:\n{self._tail.strip()}" if self._tail.strip() else ""
+
+    def forget_last_words(self) -> None:
+        self._tail = ""
 
     async def write(self, lines: bytes) -> None:
         """Take whole lines, so that no secret escapes by being split."""

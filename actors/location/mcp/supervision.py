@@ -12,7 +12,7 @@ import attrs
 import trio
 
 from ....protocol.codec import JsonObject
-from ....protocol.config import McpServer
+from ....protocol.mcp import McpServer
 from ....protocol.model import ToolSpec
 from ....protocol.text import well_formed
 from ....tools.contract import Call, Result, Tool, ToolError

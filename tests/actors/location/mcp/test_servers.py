@@ -18,7 +18,8 @@ from greenroom.actors.location.mcp import supervision
 from greenroom.actors.location.mcp.servers import McpServers
 from greenroom.actors.location.mcp.stdio import LOG_BYTES_MAX
 from greenroom.actors.location.mcp.supervision import reconnect_delay_s
-from greenroom.protocol.config import LocalMcpServer, McpConfig, McpTimeouts, RemoteMcpServer
+from greenroom.protocol.config import McpConfig
+from greenroom.protocol.mcp import LocalMcpServer, McpTimeouts, RemoteMcpServer
 from greenroom.tools.contract import Call, ToolError
 from support.calls import open_call, use
 from support.websites import open_website, page, refusing_url
@@ -166,6 +167,13 @@ async def test_an_older_server_is_paged_and_followed_and_its_bad_tools_are_repor
     await until(lambda: "s_grown" in rig.names())
 
 
+async def test_a_server_that_exits_when_asked_for_its_protocol_is_not_asked(rig):
+    strict = LocalMcpServer((*OLD_SERVER.command, "--strict"))
+    rig.servers.configure(McpConfig(servers={"s": strict}))
+    await until(lambda: rig.servers.infos()[0].status != "connecting")
+    assert await rig.pid() in rig.call.host.groups
+
+
 async def test_fifty_callers_share_one_process_until_it_is_no_longer_wanted(rig):
     await rig.start(OLD_SERVER)
     tools, pids = rig.servers.tools, []
@@ -258,7 +266,9 @@ async def test_a_mistake_in_config_is_named(rig, server, cause):
     assert cause in (await rig.start(server, "failed")).error
 
 
-async def test_http_failures_are_named_without_the_secrets(rig):
+async def test_http_failures_are_named_without_the_secrets(rig, monkeypatch):
+    monkeypatch.setenv("http_proxy", refusing_url())  # Loopback is never proxied.
+    monkeypatch.setenv("no_proxy", "other.test")
     async with open_website({"/mcp": page(f"bad {SECRET}", status=401)}) as site:
         for server, cause in [
             (RemoteMcpServer(f"{site.url}/mcp?key={SECRET}"), "HTTP 401. Check its headers"),
@@ -275,9 +285,11 @@ def test_reconnection_backs_off_to_a_ceiling():
 
 
 IMPORT_PROBE = """
+import gc; gc.disable()
 import pathlib, sys, threading, trio
 from greenroom.actors.location.mcp.servers import McpServers
-from greenroom.protocol.config import LocalMcpServer, McpConfig, RemoteMcpServer
+from greenroom.protocol.mcp import LocalMcpServer, RemoteMcpServer
+from greenroom.protocol.config import McpConfig
 from support.locations import Ledger
 import greenroom.tools.attachments, greenroom.tools.web.fetch, greenroom.tools.web.search
 

@@ -13,7 +13,8 @@ from greenroom.actors.location.mcp.names import tool_name
 from greenroom.actors.location.mcp.results import result_of
 from greenroom.actors.location.mcp.schemas import sendable_schema
 from greenroom.actors.location.mcp.secrets import Secrets
-from greenroom.protocol.config import ImageConfig, LocalMcpServer, RemoteMcpServer
+from greenroom.protocol.config import ImageConfig
+from greenroom.protocol.mcp import LocalMcpServer, RemoteMcpServer
 from greenroom.tools.contract import ToolError
 from support.pictures import opened, plain_image
 
