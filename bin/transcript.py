@@ -1,7 +1,7 @@
 """A session's messages as Markdown, which also reads well on a terminal."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ..protocol import codec
 from ..protocol import messages as m
@@ -9,15 +9,18 @@ from ..protocol.values import SessionInfo, TextContent
 from .activity import describe_call
 
 
-def as_markdown(info: SessionInfo, messages: Iterable[m.Message], *, full: bool) -> str:
+def as_markdown(info: SessionInfo, messages: Sequence[m.Message], *, full: bool) -> str:
     """With `full`, add reasoning, each call's input and output, and notes to the model."""
     blocks = [f"# {info.title or 'Untitled'}", f"`{info.id}` in `{info.location.directory}`"]
     speaker = ""
-    for message in messages:
+    standing = m.left_standing(messages, info.revert)
+    for message in standing:
         if said := list(_blocks(message, full)):
             heading = _heading(message)
             blocks += said if heading in ("", speaker) else [heading, *said]
             speaker = heading or speaker
+    if undone := len(messages) - len(standing):
+        blocks.append(f"*Undone messages: {undone}. `greenroom redo` brings them back.*")
     return "\n\n".join(blocks) + "\n"
 
 

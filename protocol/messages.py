@@ -1,5 +1,6 @@
 """The eight kinds of message in a session's transcript."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import attrs
@@ -13,6 +14,7 @@ from .values import (
     ErrorInfo,
     Finish,
     ModelRef,
+    RevertState,
     Tokens,
 )
 
@@ -209,3 +211,14 @@ Message = (
     | AgentSwitchedMessage
     | ModelSwitchedMessage
 )
+
+
+def left_standing(messages: Iterable[Message], revert: RevertState | None) -> list[Message]:
+    """Return those of a session's latest messages that a staged undo does not take back."""
+    messages = list(messages)
+    if not revert:
+        return messages
+    for index, message in enumerate(messages):
+        if message.id == revert.message_id:
+            return messages[: index if revert.inclusive else index + 1]
+    return []

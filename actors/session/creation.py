@@ -69,7 +69,9 @@ def _history(
     ids = [message.id for message in messages]
     if last_id is not None and last_id not in ids:
         raise queries.message_not_found(session_id, last_id)
-    return state, messages if last_id is None else messages[: ids.index(last_id) + 1]
+    if last_id is None:
+        return state, m.left_standing(messages, state.info.revert)
+    return state, messages[: ids.index(last_id) + 1]
 
 
 def _copies(messages: Sequence[m.Message], session_id: str, ids: Ids) -> Iterator[m.Message]:

@@ -100,13 +100,7 @@ class View:
 
     def messages(self) -> list[m.Message]:
         """Return the messages that a staged undo leaves standing."""
-        messages, revert = list(self.transcript), self.info.revert
-        if not revert:
-            return messages
-        for index, message in enumerate(messages):
-            if message.id == revert.message_id:
-                return messages[: index if revert.inclusive else index + 1]
-        return []
+        return m.left_standing(self.transcript, self.info.revert)
 
     def prompts(self) -> list[m.UserMessage]:
         return [message for message in self.messages() if isinstance(message, m.UserMessage)]

@@ -79,8 +79,7 @@ async def compact(desk: Desk, _: str) -> None:
 async def fork(desk: Desk, _: str) -> None:
     view = desk.view()
     messages = view.messages()
-    last = messages[-1].id if view.info.revert and messages else None
-    choices: list[Choice[tuple[str | None, str]]] = [Choice((last, ""), "The whole session")]
+    choices: list[Choice[tuple[str | None, str]]] = [Choice((None, ""), "The whole session")]
     for before, message in reversed(list(itertools.pairwise(messages))):
         if isinstance(message, UserMessage):
             choices.append(Choice((before.id, message.text), f"Before: {message.text}"))
