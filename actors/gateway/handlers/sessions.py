@@ -8,7 +8,7 @@ import attrs
 from ....protocol import events as e
 from ....protocol import operations as ops
 from ....protocol import params as p
-from ....protocol.errors import ConflictError, SessionNotFoundError
+from ....protocol.errors import ConflictError, InvalidRequestError, SessionNotFoundError
 from ....protocol.results import Data, Page, Running, SearchHit
 from ....protocol.values import LocationRef, SessionInfo
 from ....store import listings, queries
@@ -24,6 +24,11 @@ async def create(caller: Caller, request: p.CreateSession) -> Data[SessionInfo]:
     if request.id:
         with contextlib.suppress(SessionNotFoundError):
             return Data(caller.state(request.id).info)
+    if request.location is None and os.getcwd() == "/":
+        # A daemon that a client started runs there, and the whole disk would be the project.
+        raise InvalidRequestError(
+            'location: is required, as in {"directory": "/path/to/project"}', field="location"
+        )
     info = attrs.evolve(
         new_info(kernel.runtime, caller.place(request.location), request.id),
         agent=request.agent,

@@ -16,6 +16,7 @@ from greenroom.protocol import params as p
 from greenroom.protocol.errors import (
     ConflictError,
     InvalidCursorError,
+    InvalidRequestError,
     MessageNotFoundError,
     NotFoundError,
     SessionNotFoundError,
@@ -210,3 +211,9 @@ async def test_a_fork_keeps_what_its_source_forbade_and_not_what_it_allowed(sess
     await session.call(ops.PERMISSION_SET, (Rule("*", "*", "allow"), forbidden))
     fork = Driver(client, (await session.call(ops.FORK)).id)
     assert (await fork.call(ops.SNAPSHOT)).rules == (forbidden,)
+
+
+async def test_the_whole_disk_is_never_the_project_by_default(client, monkeypatch):
+    monkeypatch.chdir("/")
+    with pytest.raises(InvalidRequestError, match="location: is required"):
+        await client.call(ops.CREATE, p.CreateSession())
