@@ -76,3 +76,7 @@ def __getattr__(name: str) -> object:
         if name in names:
             return getattr(importlib.import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

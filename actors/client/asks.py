@@ -1,8 +1,9 @@
 """Answering a session's permission requests and questions, one at a time."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import attrs
 import trio
@@ -17,6 +18,8 @@ from .errors import AnswerLostError
 if TYPE_CHECKING:
     from .client import Client
 
+T = TypeVar("T")
+
 
 @attrs.frozen
 class Refusal:
@@ -26,8 +29,11 @@ class Refusal:
 
 
 Decision = PermissionReply | Refusal
-Permissions = Literal["refuse", "allow"] | Callable[[e.PermissionAsked], Awaitable[Decision]]
-Questions = Callable[[e.QuestionAsked], Awaitable[Sequence[Sequence[str]]]]
+Choices = Sequence[Sequence[str]]
+Permissions = (
+    Literal["refuse", "allow"] | Callable[[e.PermissionAsked], Decision | Awaitable[Decision]]
+)
+Questions = Callable[[e.QuestionAsked], Choices | Awaitable[Choices]]
 
 UNATTENDED = Refusal(
     "This needs approval, and nobody is here to give it. Go on without it, "
@@ -51,8 +57,8 @@ class Responder:
         if isinstance(body, e.Ask):
             self._open.setdefault(body.id, (body, trio.CancelScope()))
             self._arrived.set()
-        elif isinstance(body, e.Answer) and (settled := self._open.pop(body.request_id, None)):
-            settled[1].cancel()
+        elif isinstance(body, e.Answer) and (closed := self._open.pop(body.request_id, None)):
+            closed[1].cancel()
 
     async def run(self) -> None:
         while True:
@@ -74,7 +80,7 @@ class Responder:
             await _until_heard(lambda: self.client.call(ops.PERMISSION_REPLY, reply))
         else:
             unanswered = [[NOBODY_THERE]] * len(ask.questions)
-            chosen = await self.questions(ask) if self.questions else unanswered
+            chosen = await settled(self.questions(ask)) if self.questions else unanswered
             answers = p.ReplyQuestion(ask.session_id, ask.id, tuple(map(tuple, chosen)))
             await _until_heard(lambda: self.client.call(ops.QUESTION_REPLY, answers))
 
@@ -85,7 +91,12 @@ class Responder:
             case "allow":
                 return "once"  # Unlike a rule, this leaves nothing behind.
             case decide:
-                return await decide(ask)
+                return await settled(decide(ask))
+
+
+async def settled(result: T | Awaitable[T]) -> T:
+    """Return what a callback gave, whether it is a plain function or an async one."""
+    return await result if inspect.isawaitable(result) else result
 
 
 async def _until_heard(send: Callable[[], Awaitable[None]]) -> None:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .client import Client
 
 T = TypeVar("T")
-Files = Sequence[str | Path]
+Files = str | Path | Sequence[str | Path]
 
 
 @attrs.frozen
@@ -46,7 +46,8 @@ class Session:
     async def send(
         self, text: str, delivery: Delivery, *, files: Files = (), schema: JsonObject | None = None
     ) -> Admitted:
-        prompt = Prompt(text, tuple(map(_attachment, files)) or None)
+        paths = [files] if isinstance(files, str | Path) else files
+        prompt = Prompt(text, tuple(map(_attachment, paths)) or None)
         params = p.SendPrompt(self.id, prompt, None, delivery, format=schema, env=dict(os.environ))
         return (await self.client.call(ops.PROMPT, params)).data
 
@@ -110,10 +111,12 @@ class Session:
     ) -> Any:
         """Queue a prompt and return the final answer to it, or raise RunError.
 
-        With a `schema`, an attrs class or a JSON Schema, the answer comes back decoded. Each of this
-        prompt's asks gets an answer: by default the model is told that nobody is there. Those of
-        work ahead of it are left to other clients. Cancelling this leaves the run going.
+        With a `schema`, an attrs class or a JSON Schema, the answer comes back decoded. Each of
+        this prompt's asks gets an answer: by default the model is told that nobody is there. Those
+        of work ahead of it are left to other clients. Cancelling this leaves the run going.
         """
+        if isinstance(permissions, str) and permissions not in ("refuse", "allow"):
+            raise ValueError(f'permissions is "refuse", "allow" or a function, not {permissions!r}')
         wanted = schema if schema is None or isinstance(schema, dict) else schema_of(schema)
         async with watch(self.id, Responder(self.client, permissions, questions)) as watched:
             receipt = await self.send(text, "queue", files=files, schema=wanted)

@@ -1,6 +1,5 @@
 """Following one prompt from the inbox to its answer."""
 
-import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, cast
@@ -15,7 +14,7 @@ from ...protocol.events import Event
 from ...protocol.params import History, InSession, OneMessage
 from ...protocol.results import Data
 from ...protocol.values import Admitted, ErrorInfo
-from .asks import Responder
+from .asks import Responder, settled
 from .errors import RunError
 from .stream import EventStream
 from .ungrouped import ungrouped
@@ -121,8 +120,8 @@ class Watch:
                 continue
             turn.apply(body)
             is_the_next_turn = turn.answered and isinstance(body, e.Prompted)
-            if on_event and not is_the_next_turn and inspect.isawaitable(work := on_event(event)):
-                await work
+            if on_event and not is_the_next_turn:
+                await settled(on_event(event))
             match body:
                 case _ if turn.answered:
                     return turn.answer

@@ -220,3 +220,22 @@ async def test_an_interrupt_cancels_a_lent_tool(handle, model):
     await handle.interrupt()
     with trio.fail_after(10):
         await ended.wait()
+
+
+async def test_a_plain_function_one_file_and_a_folders_name_will_do(daemon, home, project, model):
+    (project / "notes.txt").write_text("remember the milk")
+    model.script = [TOUCH]
+    async with greenroom.connect(str(home.data)) as client:
+        handle = await client.create(project)
+        await handle.ask("go", files=str(project / "notes.txt"), permissions=lambda _: "once")
+    assert "remember the milk" in repr(model.requests[0].messages)
+    assert (project / "made").exists()
+
+
+async def test_a_slip_is_named_before_anything_is_sent(handle):
+    with pytest.raises(ValueError, match="not 'always'"):
+        await handle.ask("go", permissions="always")
+    with pytest.raises(TypeError, match=r"@greenroom\.tool"):
+        await handle.lend(print)
+    assert await handle.messages() == []
+    assert "connect" in dir(greenroom)
