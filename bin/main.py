@@ -34,6 +34,7 @@ _SECTIONS = {
         ("undo", "changes", "Take back a prompt and its file changes."),
         ("redo", "changes", "Bring back what was undone."),
         ("recover", "changes", "Print a file that an undo overwrote."),
+        ("compact", "steering", "Summarise a session's history now."),
         ("fork", "changes", "Copy a session's history into a new one."),
         ("delete", "changes", "Erase sessions."),
     ),
@@ -55,19 +56,29 @@ _SECTIONS = {
 _MODULES = {name: module for rows in _SECTIONS.values() for name, module, _ in rows}
 
 
+def _load(name: str) -> click.Command:
+    """Imports make many objects and no garbage, so the collector neither runs nor sees them."""
+    gc.disable()
+    try:
+        return getattr(importlib.import_module(f".commands.{_MODULES[name]}", __package__), name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        module = importlib.import_module(f".commands.{_MODULES[cmd_name]}", __package__)
-        return getattr(module, cmd_name)
+        return _load(cmd_name) if cmd_name in _MODULES else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "help":
+            self.main([*args[1:], "--help"], ctx.info_name, standalone_mode=False)
+            ctx.exit()
         if args[0] not in _MODULES and not args[0].startswith("-") and not ctx.resilient_parsing:
             import difflib
 
@@ -106,7 +117,7 @@ def greenroom(context: click.Context, model: str | None, agent: str | None) -> N
 
 
 def main() -> NoReturn:
-    gc.set_threshold(20_000)  # Imports make many objects and no garbage: collecting slows them.
+    gc.set_threshold(20_000)  # The terminal UI has far more to import after its command.
     warnings.formatwarning = _format_warning
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The caller closed it, as `<&-` does.

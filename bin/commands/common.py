@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 import attrs
@@ -18,6 +19,7 @@ from ...protocol import params as p
 from ...protocol.errors import GreenroomError, SessionNotFoundError
 from ...protocol.values import LocationRef, ModelRef, SessionInfo
 from ..interview import read_line
+from ..output import DIM, say
 from ..terminal import printable
 
 P = ParamSpec("P")
@@ -87,8 +89,7 @@ async def confirm(question: str, yes: bool) -> None:
 async def find_session(client: Client, name: str | None) -> SessionInfo:
     """Resolve an id or the start of one. No name means the latest session in this folder."""
     if name is None:
-        latest = p.ListSessions(1, by="updated", directory=here().directory, roots=True)
-        for info in (await client.call(ops.LIST, latest)).data:
+        for info in await sessions_here(client, p.ListSessions(1, by="updated", roots=True)):
             return info
         raise click.ClickException(
             "There is no session in this folder. `greenroom sessions --all` lists the others."
@@ -100,6 +101,8 @@ async def find_session(client: Client, name: str | None) -> SessionInfo:
     match await _starting_with(client, name):
         case [only]:
             return only
+        case [] if " " in name:
+            raise click.UsageError(f"{name!r} is no session's id. The id comes first.")
         case []:
             raise click.ClickException(
                 f"No session's id starts with {name}. `greenroom sessions --all` lists them."
@@ -107,6 +110,23 @@ async def find_session(client: Client, name: str | None) -> SessionInfo:
         case several:
             ids = ", ".join(info.id for info in several[:3])
             raise click.ClickException(f"{name} matches several sessions, such as {ids}.")
+
+
+async def sessions_here(client: Client, listing: p.ListSessions) -> tuple[SessionInfo, ...]:
+    """List this folder's sessions or, with none, those of the nearest above it in the project."""
+
+    async def listed(folder: Path) -> tuple[SessionInfo, ...]:
+        return (await client.call(ops.LIST, attrs.evolve(listing, directory=str(folder)))).data
+
+    location = here()
+    if found := await listed(Path(location.directory)):
+        return found
+    place = await client.call(ops.LOCATION, p.InLocation(location=location))
+    for folder in Path(place.directory).parents:
+        if folder.is_relative_to(place.project.directory) and (found := await listed(folder)):
+            say(f"This folder has no session, so this goes by {folder}.", DIM, err=True)
+            break
+    return found
 
 
 async def every_session(client: Client, listing: p.ListSessions) -> list[SessionInfo]:
@@ -126,12 +146,41 @@ async def _starting_with(client: Client, start: str) -> list[SessionInfo]:
     return found
 
 
-def complete_session(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
-    try:
-        found = connected(_starting_with, start=False)(start)
-    except GreenroomError:
-        return []  # A press of Tab neither starts the daemon nor prints an error.
-    return [CompletionItem(i.id, help=printable(" ".join(i.title.split()))) for i in found]
+def _completer(
+    offer: Callable[[Client, str], Awaitable[dict[str, str]]],
+) -> Callable[[click.Context, click.Parameter, str], list[CompletionItem]]:
+    """Make a Tab key of a function that gives the words for a start, each with its description."""
+
+    def complete(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
+        try:
+            found = connected(offer, start=False)(start)
+        except GreenroomError:
+            return []  # A press of Tab neither starts the daemon nor prints an error.
+        return [
+            CompletionItem(printable(word), help=printable(" ".join(about.split())))
+            for word, about in found.items()
+        ]
+
+    return complete
+
+
+@_completer
+async def complete_session(client: Client, start: str) -> dict[str, str]:
+    return {info.id: info.title for info in await _starting_with(client, start)}
+
+
+@_completer
+async def complete_model(client: Client, start: str) -> dict[str, str]:
+    models = (await client.call(ops.MODELS, p.ListModels(dict(os.environ), location=here()))).data
+    names = (f"{model.provider_id}/{model.id}" for model in models)
+    return {name: "" for name in names if name.startswith(start)}
+
+
+@_completer
+async def complete_agent(client: Client, start: str) -> dict[str, str]:
+    agents = (await client.call(ops.AGENTS, p.InLocation(location=here()))).data
+    offered = (agent for agent in agents if not agent.hidden and agent.mode != "subagent")
+    return {agent.id: agent.description or "" for agent in offered if agent.id.startswith(start)}
 
 
 session_argument = click.argument("session", required=False, shell_complete=complete_session)

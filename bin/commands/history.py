@@ -7,6 +7,7 @@ from ...protocol import operations as ops
 from ...protocol import params as p
 from ...protocol.results import Running
 from ...protocol.text import headline
+from ..interview import gist
 from ..output import DIM, dollars, print_document, print_json, print_table, say, short_id, since
 from ..transcript import as_markdown
 from .common import (
@@ -16,6 +17,7 @@ from .common import (
     here,
     json_option,
     session_argument,
+    sessions_here,
 )
 
 _TITLE_WIDTH = 34  # With the other columns, this fits 80.
@@ -31,11 +33,11 @@ async def sessions(
     client: Client, everywhere: bool, archived: bool, limit: int, as_json: bool
 ) -> None:
     """List this folder's sessions, the most recently prompted first."""
-    directory = None if everywhere else here().directory
-    listing = p.ListSessions(
-        limit, by="updated", directory=directory, roots=True, archived=archived
-    )
-    found = (await client.call(ops.LIST, listing)).data
+    listing = p.ListSessions(limit, by="updated", roots=True, archived=archived)
+    if everywhere:
+        found = (await client.call(ops.LIST, listing)).data
+    else:
+        found = await sessions_here(client, listing)
     if as_json:
         return print_json(found)
     if not found:
@@ -67,17 +69,17 @@ def state_of(running: Running | None) -> str:
 @json_option
 @connected
 async def show(client: Client, session: str | None, full: bool, as_json: bool) -> None:
-    """Print a session's transcript, and the prompts that wait in its inbox."""
+    """Print a session's transcript, its open requests, and the prompts in its inbox."""
     info = await find_session(client, session)
     messages = await client.session(info.id).messages()
-    inbox = (await client.call(ops.INBOX, p.InSession(info.id))).data
+    now = (await client.call(ops.SNAPSHOT, p.InSession(info.id))).data
     if as_json:
-        return print_json({"info": info, "messages": messages, "inbox": inbox})
+        return print_json({"info": info, "messages": messages, "inbox": now.inbox})
     say(as_markdown(info, messages, full=full), end="")
-    for waiting in inbox:
+    for subject in (*map(gist, now.permissions), *(q.questions[0].question for q in now.questions)):
+        say(f"\nNeeds an answer, in `greenroom attach {short_id(info.id)}`: {subject}", "yellow")
+    for waiting in now.inbox:
         say(f"\nWaiting ({waiting.delivery}): {waiting.prompt.text}", "cyan")
-    if info.revert:
-        say("\nAn undo is staged. `greenroom redo` takes it back.", "yellow")
     return None
 
 

@@ -1,5 +1,6 @@
 """`greenroom run`: one prompt, seen through to its answer."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +26,8 @@ from ..activity import Narrator
 from ..interview import Interviewer, gist, has_terminal
 from ..output import print_json, say, short_id
 from .common import (
+    complete_agent,
+    complete_model,
     complete_session,
     connected,
     files_option,
@@ -56,6 +59,7 @@ class Options:
     quiet: bool
     as_json: bool
     attended: bool
+    may_be_command: bool  # Only a typed prompt: piped text stays text.
 
     @property
     def continues(self) -> bool:
@@ -75,8 +79,16 @@ def _read_schema(_: click.Context, __: click.Parameter, given: str | None) -> Js
 
 @click.command()
 @click.argument("prompt", nargs=-1)
-@click.option("-m", "--model", metavar="PROVIDER/MODEL", help="Such as anthropic/… or ollama/….")
-@click.option("-a", "--agent", metavar="NAME", help="Such as build or plan.")
+@click.option(
+    "-m",
+    "--model",
+    metavar="PROVIDER/MODEL",
+    shell_complete=complete_model,
+    help="Such as anthropic/… or ollama/….",
+)
+@click.option(
+    "-a", "--agent", metavar="NAME", shell_complete=complete_agent, help="Such as build or plan."
+)
 @click.option("-c", "--continue", "resume", is_flag=True, help="Use this folder's latest session.")
 @click.option(
     "-s", "--session", metavar="ID", shell_complete=complete_session, help="Use this one."
@@ -102,10 +114,12 @@ def run(prompt: tuple[str, ...], **given: Any) -> None:
       greenroom run "why does the build fail?"
       git diff | greenroom run "review this" -
       greenroom run -c -y "now fix it"
+      greenroom run /review
 
     Exits with 0 for an answer, 1 for none, 2 for wrong usage and 130 after Ctrl-C.
     """
-    options = Options(**given, attended=has_terminal(stdin_is_spent=takes_stdin(prompt)))
+    attended = has_terminal(stdin_is_spent=takes_stdin(prompt))
+    options = Options(**given, attended=attended, may_be_command="".join(prompt).startswith("/"))
     if options.resume and options.session is not None:
         raise click.UsageError("Give --continue or --session, not both.")
     if options.detach and options.yes:
@@ -146,11 +160,27 @@ async def _run(client: Client, text: str, options: Options) -> None:
 
 async def _send(session: Session, text: str, options: Options) -> Admitted:
     try:
+        if options.may_be_command and (command := await _as_command(session, text, options)):
+            return (await session.client.call(ops.COMMAND, command)).data
         return await session.send(text, "queue", files=options.files, schema=options.schema)
     except InvalidRequestError:
         if not options.continues:  # Left empty, it would be the one that --continue picks.
             await session.client.call(ops.DELETE, p.InSession(session.id))
         raise
+
+
+async def _as_command(session: Session, text: str, options: Options) -> p.RunCommand | None:
+    """Read `/name arguments`, if the project has that command. It may also be a path."""
+    client, (word, *arguments) = session.client, text.split(maxsplit=1)
+    location = (await client.call(ops.GET, p.InSession(session.id))).data.location
+    commands = (await client.call(ops.COMMANDS, p.InLocation(location=location))).data
+    if all(word != f"/{command.name}" for command in commands):
+        return None
+    if options.files or options.schema is not None:
+        raise InvalidRequestError(f"{word} is a command, which takes no --file or --schema.")
+    return p.RunCommand(
+        session.id, word[1:], "".join(arguments), delivery="queue", env=dict(os.environ)
+    )
 
 
 async def _mention_if_kept(client: Client, receipt: Admitted, error: RunError) -> None:

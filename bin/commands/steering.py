@@ -1,6 +1,7 @@
-"""Acting on a session that runs by itself: send, wait, interrupt."""
+"""Acting on a session that runs by itself: send, wait, interrupt, compact."""
 
 import math
+import os
 
 import click
 import trio
@@ -101,3 +102,27 @@ async def interrupt(client: Client, session: str | None, drop: bool) -> None:
         say(f"Withdrawn: {waiting.prompt.text}")
     kept = f" Its inbox holds {len(inbox)}, until the next prompt." if inbox and not drop else ""
     say(f"{short_id(info.id)} is idle.{kept}")
+
+
+@click.command(epilog=SESSION_HELP)
+@session_argument
+@connected
+async def compact(client: Client, session: str | None) -> None:
+    """Summarise a session's history for the model. A running session does so at its next step."""
+    info = await find_session(client, session)
+    seq = (await client.call(ops.SNAPSHOT, p.InSession(info.id))).data.seq
+    async with client.follow(info.id, seq, live=True) as events:
+        await client.call(ops.COMPACT, p.WithEnv(info.id, env=dict(os.environ)))
+        async for event in events:
+            match event.body:
+                case e.CompactionEnded():
+                    return say("Summarised. The transcript stays whole.")
+                case e.CompactionFailed(error=error):
+                    raise click.ClickException(f"The summary failed: {error.message}")
+                case e.RunEnded(reason, error) if reason != "completed":
+                    raise RunError(reason, error)
+                case e.RunEnded():
+                    break
+                case _:
+                    pass
+    return say("There was nothing to summarise.")

@@ -104,6 +104,13 @@ def test_help_imports_nothing_heavy():
     assert not {"trio", "attrs", "cattrs"} & set(modules)
 
 
+def test_run_imports_nothing_of_the_daemons():
+    script = "import sys, greenroom.bin.commands.run; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    daemons = ("protocol.config", "protocol.model", "actors.kit.supervisor", "store", "tools")
+    assert not {f"greenroom.{name}" for name in daemons} & set(modules)
+
+
 async def test_ten_clients_share_one_daemon_and_an_ask_outlives_its_crash(cli, home, project):
     pids = set()
 

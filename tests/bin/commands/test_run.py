@@ -224,3 +224,13 @@ async def test_a_slip_gets_one_line_and_leaves_no_session(cli, arguments, status
     assert (ended.status, ended.out, ended.err.count("\n")) == (status, "", 1)
     assert complaint in ended.err
     assert (await cli("sessions", "--json")).json == []
+
+
+async def test_a_typed_command_is_expanded_but_no_path_or_piped_text(cli, model, home):
+    home.config_file.write_text(json.dumps({"commands": {"say": {"template": "Say $1."}}}))
+    await cli("run", "/say", "two words")
+    await cli("run", "/etc is what?")
+    await cli("run", stdin=b"/say this")
+    said = [prompts(request)[0] for request in model.requests]
+    assert said == ["Say two words.", "/etc is what?", "/say this"]
+    assert "takes no --file" in (await cli("run", "-f", ".", "/say")).err

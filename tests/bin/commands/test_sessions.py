@@ -75,6 +75,9 @@ async def test_tab_completes_commands_and_session_ids(cli, session, monkeypatch,
     assert "_GREENROOM_COMPLETE" in (await cli("completion", "zsh")).out
     assert await complete("greenroom inter") == ["plain,interrupt"]
     assert await complete("greenroom show ses_") == [f"plain,{session.id}"]
+    assert await complete("greenroom run -a p") == ["plain,plan"]
+    model = (await session.client.call(ops.MODELS, ops.MODELS.params())).data[0]
+    assert f"plain,{model.provider_id}/{model.id}" in await complete("greenroom run -m ")
 
 
 async def test_send_steers_or_queues_and_interrupt_keeps_the_inbox(cli, session, model):
@@ -184,3 +187,50 @@ async def test_trust_shows_what_it_grants_and_needs_a_yes(cli, project):
     assert not (await cli("trust", "--json")).json["trusted"]
     assert (await cli("trust", "--json", "--yes")).json["trusted"]
     assert not (await cli("trust", "--json", "--revoke")).json["trusted"]
+
+
+async def test_what_is_undone_is_not_shown_exported_or_forked(cli, session):
+    await session.run("kept")
+    await session.run("regretted")
+    await cli("undo", "--yes")
+    for command in ("show", "export"):
+        out = (await cli(command)).out
+        assert "regretted" not in out
+        assert "Undone messages: 2" in out
+    fork = Driver(session.client, (await cli("fork")).out.strip())
+    assert await fork.said() == ["kept", "ok"]
+
+
+async def test_show_names_an_open_request(cli, session, model):
+    model.script = [Use("bash", {"command": "touch made"})]
+    await session.send("go")
+    await session.until(e.PermissionAsked)
+    assert (await cli("show")).out.endswith(f"attach {session.id[:18]}`: bash touch made\n")
+
+
+async def test_a_subfolder_goes_by_the_sessions_above_it_in_the_project(
+    cli, session, project, monkeypatch
+):
+    for folder in (".git", "src/deep", "vendored/.git"):
+        (project / folder).mkdir(parents=True)
+    monkeypatch.chdir(project / "src/deep")
+    shown = await cli("show", "--json")
+    assert shown.json["info"]["id"] == session.id
+    assert f"goes by {project}." in shown.err
+    assert len((await cli("sessions", "--json")).json) == 1
+    monkeypatch.chdir(project / "vendored")
+    assert "no session in this folder" in (await cli("show")).err
+
+
+async def test_compact_waits_for_the_summary(cli, session, model):
+    assert "nothing to summarise" in (await cli("compact")).out
+    await session.run("one")
+    await session.run("two")
+    assert "Summarised" in (await cli("compact")).out
+    assert len(await session.logged(e.CompactionEnded)) == 1
+
+
+async def test_help_is_a_command_too_and_a_forgotten_id_is_pointed_out(cli):
+    assert await cli("help", "run") == await cli("run", "--help")
+    assert await cli("help") == await cli("--help")
+    assert "The id comes first" in (await cli("send", "keep it short")).err
