@@ -64,7 +64,7 @@ if __name__ == "__main__":
         for port in sys.stdin:
             if not os.fork():
                 listener = socket.create_server(("127.0.0.1", int(port)))
-                print(listener.getsockname()[1], flush=True)
+                os.write(1, b"%d" % listener.getsockname()[1])
                 config = uvicorn.Config(server.streamable_http_app(), log_level="error")
                 uvicorn.Server(config).run([listener])
                 os._exit(0)

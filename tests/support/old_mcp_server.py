@@ -46,5 +46,7 @@ for line in sys.stdin:
             send(id=id, result={"content": [{"type": "text", "text": run_tool(name)}]})
         case {"method": "notifications/cancelled"}:
             os.makedirs("told to cancel", exist_ok=True)
+        case {"method": "server/discover"} if "--strict" in sys.argv:
+            sys.exit("Expected initialize")
         case {"id": id}:
             send(id=id, error={"code": -32601, "message": "No such method"})
