@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import math
-from collections.abc import AsyncGenerator, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Protocol
 
 import attrs
@@ -16,7 +17,7 @@ from ...protocol.model import Model
 from ...protocol.values import ModelRef
 from .decoder import as_count
 from .encoder import Target
-from .endpoint import Endpoint, default_ref, endpoint_of, key_variables, providers_in_use
+from .endpoint import Endpoint, default_ref, endpoint_of, providers_in_use
 from .facts import Facts, limit_of
 from .inquiry import LOCAL_LIST_LIFE_S, Inquiry
 from .presets import PRESETS
@@ -25,21 +26,14 @@ from .remote import RemoteModel
 if TYPE_CHECKING:
     from .transport import Transport
 
-__all__ = ["ModelSource", "key_variables", "open_catalogue"]
-
 log = logging.getLogger(__name__)
 
 _REMEMBERED_MAX = 256
 _CAP_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _PRESET_VARIABLES = tuple(
     name
-    for preset in PRESETS.values()
-    for name in (
-        *preset.keys,
-        preset.url_variable,
-        preset.headers_variable,
-        *preset.header_variables,
-    )
+    for each in PRESETS.values()
+    for name in (*each.keys, each.url_variable, each.headers_variable, *each.header_variables)
     if name
 )
 
@@ -64,14 +58,9 @@ class ModelSource(Protocol):
         ...
 
 
-@contextlib.asynccontextmanager
-async def open_catalogue() -> AsyncGenerator[ModelSource]:
+def open_catalogue() -> AbstractAsyncContextManager[ModelSource]:
     """One for the daemon. Nothing is loaded or contacted until a model is asked for."""
-    catalogue = Catalogue()
-    try:
-        yield catalogue
-    finally:
-        await catalogue.aclose()
+    return contextlib.aclosing(Catalogue())
 
 
 class Catalogue:

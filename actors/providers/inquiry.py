@@ -41,9 +41,12 @@ class Inquiry:
     async def facts_for_use(self, endpoint: Endpoint, api_id: str, model: ModelConfig) -> Facts:
         """As `facts`, for a model that is about to get a request and so may as well be loaded."""
         facts = await self.facts(endpoint, api_id, model)
-        if facts.context or not _is_ollama(endpoint):
+        if facts.context or endpoint.provider_id != "ollama":
             return facts
-        await _load_in_ollama(await self._transport(), endpoint, api_id)
+        # Ollama settles a model's window when it loads it, as this request makes it do.
+        transport, url = await self._transport(), endpoint.at("/api/generate", root=True)
+        with trio.move_on_after(LOAD_TIMEOUT_S):
+            await transport.ask(url, endpoint.headers, {"model": api_id, "stream": False})
         self._listing(endpoint).expires = -math.inf
         return (await self.facts(endpoint, api_id, model)).over(Facts(context=OLLAMA_WINDOW))
 
@@ -105,31 +108,17 @@ async def _list_models(transport: "Transport", endpoint: Endpoint) -> dict[str, 
         paged = endpoint.wire is MESSAGES and "?" not in endpoint.url
         await read(endpoint.at("/models?limit=1000" if paged else "/models"))
         # These two tell the window only in lists of their own, and only of a loaded model.
-        match endpoint.preset and endpoint.preset.listing:
-            case "ollama":
-                await read(endpoint.at("/api/ps", root=True), "models", "name")
-            case "lmstudio":
-                await read(endpoint.at("/api/v0/models", root=True))
-            case _:
-                pass
+        if endpoint.provider_id == "ollama":
+            await read(endpoint.at("/api/ps", root=True), "models", "name")
+        elif endpoint.provider_id == "lmstudio":
+            await read(endpoint.at("/api/v0/models", root=True))
     return models
-
-
-async def _load_in_ollama(transport: "Transport", endpoint: Endpoint, model_id: str) -> None:
-    """Have the model loaded, as its first request would, which is when its window is settled."""
-    with trio.move_on_after(LOAD_TIMEOUT_S):
-        url = endpoint.at("/api/generate", root=True)
-        await transport.ask(url, endpoint.headers, {"model": model_id, "stream": False})
 
 
 def _find(models: dict[str, Facts], endpoint: Endpoint, model_id: str) -> Facts:
     if facts := models.get(model_id) or models.get(f"{model_id}:latest"):
         return facts
     # llama.cpp serves its one model under any name.
-    if len(models) == 1 and endpoint.is_local and not _is_ollama(endpoint):
+    if len(models) == 1 and endpoint.is_local and endpoint.provider_id != "ollama":
         return next(iter(models.values()))
     return Facts()
-
-
-def _is_ollama(endpoint: Endpoint) -> bool:
-    return endpoint.preset is not None and endpoint.preset.listing == "ollama"

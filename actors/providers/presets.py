@@ -95,7 +95,6 @@ class Preset:
     default_model: str | None = None
     traits: tuple[Trait, ...] = ()
     efforts: Efforts | None = None
-    listing: Literal["v1", "ollama", "lmstudio"] = "v1"
     url_variable: str | None = None
     headers_variable: str | None = None
     header_variables: Mapping[str, str] = attrs.Factory(dict[str, str])
@@ -136,13 +135,9 @@ PRESETS = {
         traits=("claude_cache",),
         efforts=_efforts("none low medium high xhigh", lambda e: {"reasoning": {"effort": e}}),
     ),
-    "ollama": Preset(
-        "Ollama", CHAT, "http://127.0.0.1:11434/v1", traits=("json_schema",), listing="ollama"
-    ),
+    "ollama": Preset("Ollama", CHAT, "http://127.0.0.1:11434/v1", traits=("json_schema",)),
     "llama.cpp": Preset("llama.cpp", CHAT, "http://127.0.0.1:8080/v1", traits=("json_schema",)),
-    "lmstudio": Preset(
-        "LM Studio", CHAT, "http://127.0.0.1:1234/v1", traits=("json_schema",), listing="lmstudio"
-    ),
+    "lmstudio": Preset("LM Studio", CHAT, "http://127.0.0.1:1234/v1", traits=("json_schema",)),
 }
 
 # What these servers need, under whatever name a config gives them.

@@ -13,7 +13,7 @@ from ...protocol.values import FileChange
 from ...store import settings
 from ...tools.output import OutputLimits
 from ..location.setup import Setup
-from ..providers.catalogue import key_variables
+from ..providers.endpoint import key_variables
 from ..store import Store, Write
 from .session import Session
 

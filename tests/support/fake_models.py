@@ -4,8 +4,10 @@ import contextlib
 import json
 
 import attrs
+import pytest
 
 from greenroom.actors.providers.catalogue import open_catalogue
+from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
 from greenroom.protocol import model as m
 from greenroom.protocol.codec import parse
 from greenroom.protocol.config import Config
@@ -14,6 +16,8 @@ from greenroom.protocol.values import ModelRef
 
 from .fake_provider import open_fake_provider
 
+WIRES = {"messages": MESSAGES, "responses": RESPONSES, "chat": CHAT}
+each_protocol = pytest.mark.parametrize("protocol", WIRES)
 READ = ToolSpec(
     "read",
     "Read a file.",

@@ -10,14 +10,14 @@ import pytest
 
 from greenroom.actors.providers import decoder as decoding
 from greenroom.actors.providers.decoder import Sent
-from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
+from greenroom.actors.providers.presets import CHAT
 from greenroom.protocol import codec
 from greenroom.protocol import model as m
 from greenroom.protocol.values import CacheTokens, Tokens
+from support.fake_models import WIRES, each_protocol
 from support.fake_provider import PROTOCOLS
 from support.fake_rules import sse
 
-WIRES = {"messages": MESSAGES, "responses": RESPONSES, "chat": CHAT}
 RECORDED = Path(__file__).parent / "recorded"
 USAGE = Tokens(11, 22, 33, CacheTokens(44, 55))
 PARTS = {
@@ -25,8 +25,6 @@ PARTS = {
     m.ReasoningStart: (m.ReasoningDelta, m.ReasoningEnd),
     m.ToolInputStart: (m.ToolInputDelta, m.ToolInputEnd),
 }
-
-each_protocol = pytest.mark.parametrize("protocol", WIRES)
 
 
 def decode(protocol, *reads, **sent):

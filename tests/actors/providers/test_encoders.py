@@ -10,14 +10,23 @@ import pytest
 from greenroom.actors.providers import encoder as encoding
 from greenroom.actors.providers.decoder import Sent
 from greenroom.actors.providers.encoder import Target
-from greenroom.actors.providers.presets import CHAT, MESSAGES, RESPONSES
+from greenroom.actors.providers.presets import CHAT, MESSAGES
 from greenroom.protocol import model as m
 from greenroom.protocol.values import Tokens
-from support.fake_models import READ, assistant, extends, replayed, request, used, user
+from support.fake_models import (
+    READ,
+    WIRES,
+    assistant,
+    each_protocol,
+    extends,
+    replayed,
+    request,
+    used,
+    user,
+)
 from support.fake_provider import PROTOCOLS
 from support.fake_rules import Refused
 
-WIRES = {"messages": MESSAGES, "responses": RESPONSES, "chat": CHAT}
 CAP_KEYS = {"messages": "max_tokens", "responses": "max_output_tokens", "chat": "max_tokens"}
 TARGET = Target("model", 8_000)
 PNG = m.Image("image/png", b"\x89PNG")
@@ -27,8 +36,6 @@ SCHEMA = {
     "required": ["answer"],
     "additionalProperties": False,
 }
-
-each_protocol = pytest.mark.parametrize("protocol", WIRES)
 
 
 def check(protocol, body):

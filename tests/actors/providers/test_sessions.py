@@ -21,7 +21,7 @@ from greenroom.protocol import operations as ops
 from greenroom.protocol.errors import ConflictError
 from greenroom.protocol.values import Attachment, CacheTokens, ModelRef, Prompt, Tokens
 from support.driver import Driver
-from support.fake_models import extends
+from support.fake_models import each_protocol, extends
 from support.fake_provider import (
     PROTOCOLS,
     Cut,
@@ -38,8 +38,6 @@ from support.pictures import opened, plain_image
 SEEDS = range(int(os.environ.get("HISTORY_SEEDS", "3")))
 PICTURE = Attachment(f"data:image/png;base64,{base64.b64encode(plain_image()).decode()}")
 READ = Use("read", {"path": "a.txt"}, "fn_a")
-
-each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 
 
 @pytest.fixture

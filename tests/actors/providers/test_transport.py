@@ -17,10 +17,9 @@ from greenroom.protocol.codec import parse
 from greenroom.protocol.config import Config
 from greenroom.protocol.model import ProviderError, TextDelta
 from greenroom.protocol.values import CacheTokens, ModelRef, Tokens
-from support.fake_models import open_model, request
+from support.fake_models import each_protocol, open_model, request
 from support.fake_provider import (
     KEY,
-    PROTOCOLS,
     Cut,
     Fail,
     FakeProvider,
@@ -32,7 +31,6 @@ from support.fake_provider import (
 )
 from support.websites import open_website, page, refusing_url
 
-each_protocol = pytest.mark.parametrize("protocol", PROTOCOLS)
 each_sdk = pytest.mark.parametrize("protocol", ["messages", "chat"])
 CHAT_REPLY = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\n'
 SSE = "text/event-stream"
