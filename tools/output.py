@@ -87,6 +87,8 @@ async def bound(text: str, limits: OutputLimits) -> tuple[str, Path | None]:
 
 def shorten(text: str, max_bytes: int) -> str:
     """Cut the middle out of a text that is longer than `max_bytes`."""
+    if len(text) > 2 * max_bytes + 1:  # Encoding megabytes would stall the event loop.
+        text = text[: max_bytes + 1] + text[-max_bytes:]
     content = text.encode(errors="replace")
     if len(content) <= max_bytes:
         return text

@@ -19,7 +19,7 @@ def file_diff(path: str, before: bytes | None, after: bytes | None) -> FileDiff:
     new_name = "/dev/null" if after is None else _label("b", path)
     if is_binary(before or b"") or is_binary(after or b""):
         return FileDiff(path, status, 0, 0, f"Binary files {old_name} and {new_name} differ\n")
-    old, new = _lines(before or b""), _lines(after or b"")
+    old, new = (split_lines(encoding_of(c).decode(c)[0]) for c in (before or b"", after or b""))
     found = list(differences(old, new))
     body = "".join(line for hunk in _hunks(found) for line in _render(hunk, old, new))
     additions = sum(d - c for _, _, c, d in found)
@@ -33,10 +33,6 @@ def _label(side: str, path: str) -> str:
     if not any(character in label for character in "\t\n\r"):
         return label
     return f'"{label.translate(_C_ESCAPES)}"'  # As git writes such a name, and reads it.
-
-
-def _lines(content: bytes) -> list[str]:
-    return split_lines(encoding_of(content).decode(content)[0])
 
 
 def _hunks(found: Sequence[Stretch]) -> list[list[Stretch]]:

@@ -34,17 +34,20 @@ async def change_files(
     A cancelled call has changed nothing, or everything that it recorded.
     """
 
-    def drafted() -> tuple[T, Draft, Proposal]:
-        draft = Draft(call)
-        return plan(draft), draft, draft.proposal()
+    def drafted(approved: list[FileDiff] | None = None) -> tuple[T, Draft, Proposal]:
+        outcome, proposal = plan(draft := Draft(call)), draft.proposal()
+        if approved is not None and _changed_lines(approved) != _changed_lines(proposal.diffs):
+            raise ToolError(
+                "A file changed while the user was deciding, so this is no longer the change that "
+                "they approved. Nothing was written. Read the file again, then retry."
+            )
+        return outcome, draft, proposal
 
     approved = await _authorise(call, targets, lambda: drafted()[2].diffs)
     for target in targets:
         call.host.visit(Path(target.path))
     async with call.files.locks.holding(target.path for target in targets):
-        outcome, draft, proposal = await trio.to_thread.run_sync(drafted)
-        if approved is not None and _changed_lines(approved) != _changed_lines(proposal.diffs):
-            raise _overtaken()
+        outcome, draft, proposal = await trio.to_thread.run_sync(drafted, approved)
         await trio.lowlevel.checkpoint_if_cancelled()
         seen: Sighting = {}
         # The record and the disk must agree, so neither step may be cancelled alone.
@@ -107,13 +110,6 @@ def _changed_lines(diffs: Sequence[FileDiff]) -> list[str]:
     """Leave out where the changes are and what surrounds them: others may have moved that."""
     lines = (line for diff in diffs for line in diff.patch.split("\n"))
     return [line for line in lines if not line.startswith((" ", "@@", "\\"))]
-
-
-def _overtaken() -> ToolError:
-    return ToolError(
-        "A file changed while the user was deciding, so this is no longer the change that they "
-        "approved. Nothing was written. Read the file again, then retry."
-    )
 
 
 async def _commit(call: Call, draft: Draft, proposal: Proposal) -> Sighting:

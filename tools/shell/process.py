@@ -61,16 +61,13 @@ class Launch:
 
 
 def find_shell(configured: str | None, env: Mapping[str, str]) -> str:
-    search_path = f"{env.get('PATH') or os.defpath}:{os.defpath}"
-    found = shutil.which(os.path.expanduser(configured or "bash"), path=_absolute(search_path))
+    folders = f"{env.get('PATH') or os.defpath}:{os.defpath}".split(":")
+    # Through an entry such as `.`, a project could supply the shell itself.
+    search_path = ":".join(filter(os.path.isabs, folders))
+    found = shutil.which(os.path.expanduser(configured or "bash"), path=search_path)
     if configured and not found:
         raise ToolError(f"The shell {configured!r} was not found. Correct `shell` in the config.")
     return found or "/bin/sh"
-
-
-def _absolute(search_path: str) -> str:
-    """Leave out entries such as `.`, through which a project could supply the shell itself."""
-    return ":".join(filter(os.path.isabs, search_path.split(":")))
 
 
 class Running:

@@ -213,8 +213,9 @@ class Tree:
         # Matching patterns costs more than copying, so it waits until a file changes.
         elif folder.ignored or (is_news and is_ignored(folder.rules, path)):
             sight = Sight(stamp_of(status), Gap.IGNORED)
-            if known and known.stamp is None and _holds(known, path, status, self.vault):
-                is_news = False
+            if known and known.stamp is None:  # Only its bytes can tell whether it has changed.
+                now = take_copy(path, status, known, self.vault, VAULT_BYTES_MAX)
+                is_news &= now.copy != known.copy
         elif well_formed(path) != path:
             sight = Sight(stamp_of(status), Gap.NAME)
         elif known is None and is_news and self._entry_counts[False] >= ENTRIES_MAX:
@@ -265,10 +266,6 @@ class Tree:
         self._polled.discard((folder.path, ""))
         if self._feed:
             self._feed.forget(folder.path)
-
-
-def _holds(known: Sight, path: str, status: os.stat_result, vault: Vault) -> bool:
-    return take_copy(path, status, known, vault, VAULT_BYTES_MAX).copy == known.copy
 
 
 def _inode(path: str) -> int | None:
