@@ -186,6 +186,17 @@ async def test_a_hand_edit_during_a_command_can_be_had_back_after_the_commit(
     assert base64.b64decode((await session.call(ops.BLOB, lost.before.blob)).base64) == b"mine"
 
 
+async def test_undo_keeps_a_file_that_a_command_moved_in_as_it_came(session, model, project):
+    lay(project.parent, {"thesis": "old"})
+    os.utime(project.parent / "thesis", (1, 1))
+    prompt = await turn(
+        session, model, bash("mv ../thesis .; touch x"), edit("thesis", "old", "new")
+    )
+    [told] = (await undo(session, prompt)).untracked
+    assert listing(project) == {"thesis": b"old"}
+    assert "thesis (older than the command" in told
+
+
 async def test_what_another_session_did_during_a_command_stays(client, session, model, project):
     other = await Driver.create(client, project)
     model.script.append(bash(f"touch early; {held('one')}; touch late"))

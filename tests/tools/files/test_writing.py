@@ -103,6 +103,24 @@ async def test_changes_at_once_all_land_whatever_the_session_or_the_name(call, p
     assert (project / "a").read_text() == "".join(f"new {n}.\n" for n in range(15))
 
 
+async def test_a_writer_that_gives_up_waiting_lets_nobody_past_the_holder(autojump_clock):
+    locks, entered = tracker.FileLocks(), {}
+
+    async def hold(name, paths, comes_at_s, patience_s=100):
+        await trio.sleep(comes_at_s)
+        with trio.move_on_after(patience_s):
+            async with locks.holding(paths):
+                entered[name] = trio.current_time()
+                await trio.sleep(10)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(hold, "first", ["/a"], 0)
+        nursery.start_soon(hold, "impatient", ["/a", "/b"], 1, 3)
+        nursery.start_soon(hold, "same file", ["/A"], 2)
+        nursery.start_soon(hold, "other file", ["/b"], 3)
+    assert entered == {"first": 0, "other file": 4, "same file": 10}
+
+
 async def test_a_patch_may_not_change_one_file_under_two_names(call, project):
     lay(project, {"a": "1\n2\n"})
     (project / "b").hardlink_to(project / "a")
