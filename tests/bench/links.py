@@ -63,7 +63,7 @@ class SocketLink:
             case {"result": result}:
                 return result
             case {"error": {"code": code}} if code == _OVERLOADED and self._on_notice:
-                await trio.sleep(0.01)
+                await trio.sleep(0.05)
                 return await self.call(method, **params)
             case refusal:
                 raise Refused(method, refusal)
