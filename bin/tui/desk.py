@@ -115,6 +115,8 @@ class Desk:
             waited = {id for id, state in self.active.items() if state.waiting}
             with contextlib.suppress(GreenroomError):  # The screen says when the daemon is away.
                 await self._look_at_active()
+                if self.offer.problem or self.offer.models == ():
+                    await self.reload_offer()  # The user may be putting it right in another window.
             if {id for id, state in self.others().items() if state.waiting} - waited:
                 self.app.bell()
                 self.tell("Another session needs an answer. Ctrl+S lists them.")

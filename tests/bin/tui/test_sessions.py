@@ -1,5 +1,7 @@
 """Undo, forks, several sessions, several UIs, and a daemon that goes away."""
 
+import json
+
 import trio
 
 from greenroom.actors.client.client import connect
@@ -7,6 +9,7 @@ from greenroom.actors.daemon import open_daemon
 from greenroom.actors.providers.scripted import Use
 from greenroom.protocol import operations as ops
 from greenroom.protocol import params as p
+from support.fake_provider import open_fake_provider
 from support.tui import open_ui
 
 
@@ -160,6 +163,13 @@ async def test_a_prompt_after_a_delete_starts_another_session(ui, client, prompt
     assert await prompts(ui) == ["two"]
 
 
-async def test_with_no_model_the_first_screen_says_what_to_do(home, project):
-    async with open_daemon(home, port=0), open_ui(home, project) as ui:
+async def test_with_no_model_the_first_screen_says_what_to_do_and_notices_it_done(home, project):
+    async with (
+        open_fake_provider() as fake,
+        open_daemon(home, port=0),
+        open_ui(home, project) as ui,
+    ):
         await ui.sees("export ANTHROPIC_API_KEY=", "/model ollama/NAME", "no model")
+        own = fake.providers()["chat"]
+        home.config_file.write_text(json.dumps({"model": "own/model", "providers": {"own": own}}))
+        await ui.sees("What shall we work on?", "build · own/model")
