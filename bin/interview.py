@@ -29,10 +29,11 @@ def has_terminal(*, stdin_is_spent: bool) -> bool:
 @attrs.frozen
 class Interviewer:
     narrator: Narrator
+    preface: str = ""
 
     async def permission(self, ask: PermissionAsked) -> Decision:
         with self.narrator.paused():
-            _show_request(ask)
+            _show_request(ask, self.preface)
             choices = "[y]es, [a]lways, [n]o" if ask.save else "[y]es, [n]o"
             while True:
                 line = await read_line(f"{choices}, or tell the model what to do instead: ")
@@ -82,9 +83,9 @@ def gist(ask: PermissionAsked) -> str:
     return headline(" ".join((ask.action, *particulars(ask)[0][:1])), 160)
 
 
-def _show_request(ask: PermissionAsked) -> None:
+def _show_request(ask: PermissionAsked, preface: str) -> None:
     lines, diff = particulars(ask)
-    say(f"Allow {ask.action}?", "yellow", err=True)
+    say(f"{preface}Allow {ask.action}?", "yellow", err=True)
     _quote("\n".join(lines))
     if diff:
         print_patch(diff, err=True, margin=_MARGIN)

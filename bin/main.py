@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -122,6 +123,10 @@ def main() -> NoReturn:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The caller closed it, as `<&-` does.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as the process does)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8. A terminal gets what it can show, and the rest spelt out.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     status = execute(sys.argv[1:])
     gc.freeze()  # Spares the interpreter a last walk over everything.
     sys.exit(status)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 import attrs
 import trio
@@ -96,7 +96,7 @@ class Responder:
 
 async def settled(result: T | Awaitable[T]) -> T:
     """Return what a callback gave, whether it is a plain function or an async one."""
-    return await result if inspect.isawaitable(result) else result
+    return cast(T, await result if inspect.isawaitable(result) else result)
 
 
 async def _until_heard(send: Callable[[], Awaitable[None]]) -> None:

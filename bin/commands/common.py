@@ -58,6 +58,14 @@ def parse_model(name: str | None) -> ModelRef | None:
         raise click.BadParameter(f"{error}.", param_hint="--model") from None
 
 
+async def check_agent(client: Client, name: str, location: LocationRef) -> None:
+    """Catch a slip of the finger before it is stored in a session."""
+    agents = (await client.call(ops.AGENTS, p.InLocation(location=location))).data
+    if all(agent.id != name for agent in agents):
+        known = ", ".join(agent.id for agent in agents if not agent.hidden)
+        raise click.ClickException(f"There is no agent {name!r}. There are: {known}.")
+
+
 def takes_stdin(words: tuple[str, ...]) -> bool:
     return not words or "-" in words
 

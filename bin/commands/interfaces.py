@@ -10,7 +10,15 @@ import trio
 from click.shell_completion import get_completion_class
 
 from ...actors.client.client import Client
-from .common import SESSION_HELP, connected, find_session, here, parse_model, session_argument
+from .common import (
+    SESSION_HELP,
+    check_agent,
+    connected,
+    find_session,
+    here,
+    parse_model,
+    session_argument,
+)
 
 
 def open_terminal_ui(
@@ -19,6 +27,8 @@ def open_terminal_ui(
     ref = parse_model(model)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("The terminal UI needs a terminal. Scripts use `greenroom run`.")
+    if agent is not None:
+        connected(check_agent)(agent, here())
     from ..tui.app import run_tui
 
     raise click.exceptions.Exit(
@@ -52,7 +62,7 @@ async def _serve_editor(client: Client) -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands, options and session ids.
+    """Print the script that completes commands, options, session ids, models and agents.
 
     \b
       eval "$(greenroom completion bash)"    # in ~/.bashrc; zsh likewise

@@ -26,6 +26,7 @@ from ..activity import Narrator
 from ..interview import Interviewer, gist, has_terminal
 from ..output import print_json, say, short_id
 from .common import (
+    check_agent,
     complete_agent,
     complete_model,
     complete_session,
@@ -195,7 +196,9 @@ async def _mention_if_kept(client: Client, receipt: Admitted, error: RunError) -
 
 async def _open_session(client: Client, options: Options) -> Session:
     if options.agent is not None:
-        await _check_agent(client, options)
+        named = options.session is not None
+        location = (await find_session(client, options.session)).location if named else here()
+        await check_agent(client, options.agent, location)
     if not options.continues:
         return await client.create(here().directory, model=options.model, agent=options.agent)
     info = await find_session(client, options.session)
@@ -216,16 +219,6 @@ async def _switch(client: Client, info: SessionInfo, options: Options) -> None:
         await client.call(ops.SWITCH_MODEL, p.SwitchModel(info.id, model))
     if agent:
         await client.call(ops.SWITCH_AGENT, p.SwitchAgent(info.id, agent))
-
-
-async def _check_agent(client: Client, options: Options) -> None:
-    """Catch a slip of the finger before it is stored in a session."""
-    named = options.session is not None
-    location = (await find_session(client, options.session)).location if named else here()
-    agents = (await client.call(ops.AGENTS, p.InLocation(location=location))).data
-    if all(agent.id != options.agent for agent in agents):
-        known = ", ".join(agent.id for agent in agents if not agent.hidden)
-        raise click.ClickException(f"There is no agent {options.agent!r}. There are: {known}.")
 
 
 def _own_responder(session: Session, narrator: Narrator, options: Options) -> Responder:
@@ -262,7 +255,7 @@ def _earlier_responder(session: Session, narrator: Narrator, options: Options) -
 
     if not options.attended:
         return Responder(session.client, stand_by, stand_by)
-    interviewer = Interviewer(narrator)
+    interviewer = Interviewer(narrator, "Earlier work in this session asks. ")
     return Responder(session.client, interviewer.permission, interviewer.questions)
 
 

@@ -85,6 +85,32 @@ async def test_ctrl_c_ends_a_confirmation_and_no_color_is_kept(session, monkeypa
     assert await session.call(ops.GET)
 
 
+async def test_the_ui_does_not_open_with_an_unknown_agent(daemon):
+    async with on_a_terminal("-a", "pan") as terminal:
+        await terminal.expect("There is no agent 'pan'")
+        assert await terminal.process.wait() == 1
+
+
+async def test_on_a_terminal_earlier_work_is_put_to_the_user_despite_yes(session, model, project):
+    model.script = [Use("bash", {"command": "touch made"})]
+    await session.send("first")
+    await session.until(e.PermissionAsked)
+    async with on_a_terminal("run", "-c", "-y", "second") as terminal:
+        await terminal.answer("instead: ", "leave it")
+        assert await terminal.process.wait() == 0
+    assert "Earlier work in this session asks" in terminal.screen
+    assert not (project / "made").exists()
+
+
+async def test_a_locale_that_lacks_a_character_loses_no_text(session, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    await session.run("snow ☃")
+    piped = await trio.run_process([*COMMAND, "export"], capture_stdout=True)
+    assert "snow ☃".encode() in piped.stdout
+    async with on_a_terminal("show") as terminal:
+        await terminal.expect("snow \\u2603")
+
+
 async def test_a_closed_pipe_ends_the_run_quietly(session, model):
     closed = trio.Event()
     model.script = [["first\n", closed, "second\n", trio.Event()]]
