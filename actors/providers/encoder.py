@@ -123,7 +123,7 @@ class Encoder(abc.ABC):
             fields.pop("tool_choice", None)
         fields.pop(self.history_key, None)
         self.adjust(fields)
-        self.cap = fields[self.cap_key]
+        self.cap = as_count(fields[self.cap_key]) or None
         head = to_json({name: value for name, value in fields.items() if value is not None})
         key = f',"{self.history_key}":['.encode()
         return b"".join((head[:-1], key, *self.history_bytes(request), b"]}"))
