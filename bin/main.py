@@ -6,7 +6,7 @@ import io
 import os
 import sys
 import warnings
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import click
 
@@ -123,10 +123,9 @@ def main() -> NoReturn:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The caller closed it, as `<&-` does.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 (lasts as the process does)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file or a pipe gets UTF-8. A terminal gets what it can show, and the rest spelt out.
-        encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    # A file or a pipe gets UTF-8. A terminal gets what it can show, and the rest spelt out.
+    stdout = cast("io.TextIOWrapper", sys.stdout)
+    stdout.reconfigure(encoding=None if stdout.isatty() else "utf-8", errors="backslashreplace")
     status = execute(sys.argv[1:])
     gc.freeze()  # Spares the interpreter a last walk over everything.
     sys.exit(status)
