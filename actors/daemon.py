@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import gc
+import importlib
 import logging
 import os
 import resource
@@ -81,6 +82,8 @@ async def _serve(home: Home, host: str, port: int | None, http_port: int | None)
 
 
 async def _warm_up(kernel: Kernel) -> None:
+    """Load what the first prompt will need, while the first client is still connecting."""
+    await kernel.runtime.blocking(lambda: importlib.import_module(".session.actor", __package__))
     await kernel.models.warm(kernel.config, kernel.env)
     gc.freeze()  # All that is loaded by now stays, so collections need not walk it.
     gc.set_threshold(*GC_THRESHOLDS)

@@ -31,7 +31,6 @@ from .location.context import ContextSource
 from .location.setup import user_config
 from .providers.catalogue import ModelSource, open_catalogue
 from .runtime import Runtime
-from .session.actor import run_session
 from .session.mail import Mail
 from .session.workbench import StoredGroups
 from .store import Store
@@ -109,6 +108,8 @@ async def open_kernel(
             return store.peek(lambda db: settings.trusted_digests(db, project_id))
 
         async def session_actor(session_id: str, mailbox: Mailbox[Mail]) -> None:
+            from .session.actor import run_session  # With all the tools: a tenth of start-up.
+
             await run_session(kernel, session_id, mailbox)
 
         announce = functools.partial(_announce_crash, store, runtime)

@@ -18,7 +18,6 @@ from ...protocol.results import LentToolResult
 from ...store import queries
 from ...tools.contract import Call, Result, Tool, ToolError
 from ...tools.permissions.policy import Access
-from ...tools.registry import RESERVED_NAMES
 from ..kit.mailbox import Reply
 from .outbox import NotReading, Outbox
 
@@ -64,7 +63,7 @@ class Loans:
         spec = await kernel.runtime.blocking(lambda: _checked_spec(request))
         kernel.store.peek(lambda db: queries.head(db, session_id))
         is_anothers = any(x.lends(session_id, name) for x in kernel.lenders if x is not self)
-        if is_anothers or name in RESERVED_NAMES or any(t.name == name for t in kernel.tools):
+        if is_anothers or any(t.name == name for t in kernel.tools):
             raise ConflictError(f"The session already has a tool {name!r}. Use another name.")
         if len(self._tools.get(session_id, ())) >= LOANS_MAX:
             raise InvalidRequestError(f"A client can lend a session at most {LOANS_MAX} tools.")
@@ -107,8 +106,11 @@ class Loans:
 
 def _checked_spec(request: RegisterTool) -> ToolSpec:
     """One tool that a provider refuses would fail each of the session's requests. Blocks."""
+    from ...tools.registry import RESERVED_NAMES
     from ..location.mcp.schemas import sendable_schema
 
+    if request.name in RESERVED_NAMES:
+        raise ConflictError(f"{request.name!r} is a built-in tool. Use another name.")
     if not _NAME.fullmatch(request.name):
         raise InvalidRequestError("name: use 1 to 64 letters, digits, '_' or '-'", field="name")
     try:
