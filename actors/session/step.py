@@ -31,7 +31,6 @@ async def take_step(
     session: Session, footing: Footing, request: Request, can_mend: Callable[[ProviderError], bool]
 ) -> StepResult:
     """Return once the stream and every call have ended. If cancelled, it closes what it opened."""
-    error = None
     recorder = _Recorder(session, footing, request)
     try:
         async with trio.open_nursery() as nursery:
@@ -39,12 +38,11 @@ async def take_step(
                 await with_retries(session, lambda: recorder.attempt(nursery), recorder.abandon)
             except ProviderError as failure:
                 recorder.error = failure
-            error = recorder.error
-        if error and not can_mend(error):
+        if recorder.error and not can_mend(recorder.error):
             recorder.begin()  # The failure is then part of the transcript.
     finally:
         message = recorder.close()
-    return StepResult(message, error, recorder.calls.any_started)
+    return StepResult(message, recorder.error, recorder.calls.any_started)
 
 
 class _Recorder:

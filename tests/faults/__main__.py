@@ -9,7 +9,6 @@ import trio
 
 from .kills import survive_kills
 from .soak import Sample, soak, still_growing
-from .startup import compare_starts
 
 
 @click.group(context_settings={"show_default": True})
@@ -45,16 +44,6 @@ def run_soak(folder, sessions, clients, seconds):
     if growing := still_growing(trio.run(soak, folder, sessions, clients, seconds, show)):
         raise click.ClickException(f"Still growing: {', '.join(growing)}.")
     print("Memory, tasks and descriptors have levelled off.")
-
-
-@trials.command()
-@click.option("--events", default=1_000_000)
-@click.option("--runs", default=15)
-@click.pass_obj
-def startup(folder, events, runs):
-    """Time the start-up with many events stored, and with none."""
-    for stored, (taken_s, cpu_s) in trio.run(compare_starts, folder, events, runs).items():
-        print(f"{stored:10,} events: {taken_s * 1000:.0f} ms, and {cpu_s * 1000:.0f} ms of CPU")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ FITS_ANY_WINDOW_BYTES = 2048
 
 @handles(ops.PROMPT)
 async def prompt(caller: Caller, request: p.SendPrompt) -> Data[Admitted]:
+    if not request.prompt.text.strip() and not request.prompt.files:
+        raise InvalidRequestError("The prompt is empty. Give text or a file.", field="prompt.text")
     return await _admit(caller, request, _digest(request.prompt, request.format))
 
 

@@ -146,6 +146,11 @@ async def test_a_run_that_cannot_start_leaves_its_prompt_pending(session, projec
     assert await session.said() == ["kept", "ok"]
 
 
+async def test_an_empty_prompt_is_refused(session):
+    with pytest.raises(InvalidRequestError, match="empty"):
+        await session.send(" \n")
+
+
 async def test_a_prompt_for_no_session_is_refused(client):
     with pytest.raises(SessionNotFoundError):
         await Driver(client, "ses_none").send("hello")
