@@ -1,7 +1,7 @@
 """JSON-RPC 2.0 frames, as the daemon reads and writes them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
@@ -18,6 +18,14 @@ from .operations import OPERATIONS, Operation
 
 Id = int | str
 BATCH_BYTES = 1 << 18  # Many WebSocket libraries refuse a frame over 1 MiB by default.
+
+
+class Peer(Protocol):
+    """The other end of a connection, on whatever carries its frames."""
+
+    async def get_message(self) -> str | bytes: ...
+
+    async def send_message(self, message: str, /) -> None: ...
 
 
 @attrs.frozen

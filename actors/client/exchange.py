@@ -5,7 +5,7 @@ import json
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
 import orjson
@@ -17,6 +17,7 @@ from ...protocol.codec import JsonObject
 from ...protocol.errors import GreenroomError, NotFoundError, UnknownError
 from ...protocol.params import CallLentTool, CancelSubscription
 from ...protocol.results import LentToolResult
+from ...protocol.rpc import Peer
 from ...protocol.text import well_formed
 from ..kit.mailbox import Reply
 from .errors import AnswerLostError
@@ -35,12 +36,6 @@ _REPEATABLE = (
 LentTool = Callable[[JsonObject], Awaitable[LentToolResult]]
 
 logger = logging.getLogger(__name__)
-
-
-class Peer(Protocol):
-    async def get_message(self) -> str | bytes: ...
-
-    async def send_message(self, message: str, /) -> None: ...
 
 
 @attrs.define

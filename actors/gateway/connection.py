@@ -1,7 +1,7 @@
 """One client: a reader, a writer, and a child task for each request and subscription."""
 
 import contextlib
-from typing import TYPE_CHECKING, NoReturn, Protocol, assert_never
+from typing import TYPE_CHECKING, NoReturn, assert_never
 
 import trio
 
@@ -28,13 +28,7 @@ SUBSCRIPTIONS_MAX = 1000
 INTERRUPT_PATIENCE_S = 0.05
 
 
-class Peer(Protocol):
-    async def get_message(self) -> str | bytes: ...
-
-    async def send_message(self, message: str, /) -> None: ...
-
-
-async def serve_connection(kernel: "Kernel", peer: Peer) -> None:
+async def serve_connection(kernel: "Kernel", peer: rpc.Peer) -> None:
     """Serve until the peer raises. What has reached a session by then goes on without it."""
     outbox = Outbox(kernel.limits.backlog_bytes)
     with Loans(kernel, outbox) as loans:
@@ -53,7 +47,7 @@ class _Connection:
         self._allowance = Allowance(kernel.limits.backlog_bytes)
         self._in_flight = self._in_flight_bytes = 0
 
-    async def read(self, peer: Peer) -> NoReturn:
+    async def read(self, peer: rpc.Peer) -> NoReturn:
         while True:
             frame = await peer.get_message()
             match message := rpc.read_frame(frame, self._kernel.limits.json_depth):
