@@ -14,6 +14,7 @@ import trio
 from greenroom.actors.client.client import connect
 from greenroom.actors.daemon import open_daemon
 from greenroom.actors.providers.scripted import ScriptedModel, Stop, Think, Use
+from greenroom.bin.commands import demo
 from greenroom.protocol import operations as ops
 from greenroom.protocol import params as p
 from greenroom.protocol.home import Home
@@ -25,27 +26,13 @@ sys.path.insert(0, str(DOCS.parent / "tests"))
 from support.tui import open_ui  # noqa: E402 (it needs the path above)
 
 FILES = {
-    "stats.py": """\
-def median(numbers):
-    ordered = sorted(numbers)
-    return ordered[len(ordered) // 2]
-""",
+    "stats.py": demo.FILES["stats.py"],
     "check.py": """\
 from stats import median
 
 if (got := median([4, 1, 3, 2])) != 2.5:
     raise SystemExit(f"median([4, 1, 3, 2]) is {got}, not 2.5")
 print("All checks pass.")
-""",
-}
-FIX = {
-    "path": "stats.py",
-    "oldString": "    return ordered[len(ordered) // 2]\n",
-    "newString": """\
-    middle = len(ordered) // 2
-    if len(ordered) % 2:
-        return ordered[middle]
-    return (ordered[middle - 1] + ordered[middle]) / 2
 """,
 }
 PLAN = [
@@ -61,7 +48,7 @@ def script():
         [
             Think("With four numbers, index 2 is only the upper of the two middle values."),
             "For an even count, `median` must return the **mean** of the two middle values.",
-            Use("edit", FIX),
+            Use("edit", demo.FIX),
             Use("todowrite", {"todos": PLAN}),
             Stop("tool-calls", Tokens(input=5800, output=200)),
         ],

@@ -23,7 +23,7 @@ from ...protocol.values import Delivery, Prompt, Rule, TextContent
 from ..activity import Narrator
 from ..output import DIM, print_patch, say
 
-_FILES = {
+FILES = {
     "stats.py": """\
 def median(numbers):
     ordered = sorted(numbers)
@@ -38,7 +38,7 @@ for numbers, expected in [([3, 1, 2], 2), ([4, 1, 3, 2], 2.5)]:
 print("All checks pass.")
 """,
 }
-_FIX = {
+FIX = {
     "path": "stats.py",
     "oldString": "    return ordered[len(ordered) // 2]\n",
     "newString": """\
@@ -71,7 +71,7 @@ def demo(fast: bool) -> None:
     with tempfile.TemporaryDirectory(prefix="greenroom-demo-") as scratch:
         project = Path(scratch).resolve() / "project"
         project.mkdir()
-        for name, text in _FILES.items():
+        for name, text in FILES.items():
             (project / name).write_text(text)
         pause_s = 0 if fast or not sys.stdout.isatty() else _WORD_PAUSE_S
         trio.run(_demo, Home.at(project.parent / "home"), project, pause_s)
@@ -99,7 +99,7 @@ def _script(interjected: trio.Event, pause_s: float) -> ScriptedModel:
     return ScriptedModel(
         [*words("I'll run the check first."), check],
         [*words("Now the code behind it."), Use("read", {"path": "stats.py"}), interjected],
-        [*words("Plain Python, then. An even count needs two middle values."), Use("edit", _FIX)],
+        [*words("Plain Python, then. An even count needs two middle values."), Use("edit", FIX)],
         [*words("Running the check again."), check],
         words("median now averages the two middle values when the count is even."),
         [*words("On to the changelog."), Use("write", _CHANGELOG)],
